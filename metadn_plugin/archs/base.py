@@ -1,0 +1,37 @@
+"""What the built-in networks have in common."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from torch import Tensor, nn
+
+State = Mapping[str, Tensor]
+
+
+class Network(nn.Module):
+    """A denoiser from noisy to clean NCHW images of any size."""
+
+    channels: tuple[int, ...]  # the channel counts it takes
+    tile = 512  # the longest side to run at once
+    margin = 48  # how many pixels away it looks, in effect
+
+    @staticmethod
+    def settings_for(state: State) -> dict[str, Any]:
+        """The constructor's arguments for a state dict. Raises KeyError if it is another network's."""
+        raise NotImplementedError
+
+
+def conv(inputs: int, outputs: int, size: int = 3, dilation: int = 1, bias: bool = True) -> nn.Conv2d:
+    return nn.Conv2d(inputs, outputs, size, padding=dilation * (size // 2), dilation=dilation, bias=bias)
+
+
+def zeroed(layer: nn.Conv2d) -> nn.Conv2d:
+    """A residual branch that ends in this layer starts as the identity."""
+    for parameter in layer.parameters():
+        nn.init.zeros_(parameter)
+    return layer
+
+
+def count_keys(state: State, pattern: str) -> int:
+    return sum(re.fullmatch(pattern, key) is not None for key in state)

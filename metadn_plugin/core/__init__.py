@@ -1,0 +1,1 @@
+"""Noise, objectives, adaptation and meta-learning on plain tensors. Knows neither BasicSR nor files."""

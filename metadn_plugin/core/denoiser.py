@@ -1,0 +1,38 @@
+"""A teacher and a start, ready to run on a device."""
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor, nn
+
+from metadn_plugin.core.adaptation import AdaptSettings, adapt_copy, all_finite, observe
+from metadn_plugin.core.fitting import Fitted
+from metadn_plugin.core.noise import Noise
+from metadn_plugin.core.randomness import Dice
+from metadn_plugin.core.tiling import predict
+from metadn_plugin.errors import require
+
+
+@dataclass(frozen=True)
+class Denoiser:
+    """`teacher` is the frozen pre-trained g. `start` is the meta-learned network, or the teacher itself."""
+
+    teacher: nn.Module
+    start: nn.Module
+    device: torch.device
+
+    def adapted_to(self, noisy: Tensor, noise: Noise, settings: AdaptSettings) -> nn.Module:
+        """The network to clean these NCHW images with: the teacher itself if there is no step to take."""
+        if settings.steps == 0 or noise == Noise(clip=noise.clip):
+            return self.teacher
+        dice = Dice(int(settings.seed))
+        scene = observe(Fitted(self.teacher, noisy), noisy, [noise] * len(noisy), settings, self.device, dice)
+        steps = settings.steps_for(noisy)
+        adapted, _ = adapt_copy(Fitted(self.start, noisy), scene, replace(settings, steps=steps), dice)
+        require(all_finite(adapted), "the loss turned NaN while adapting. Check the weights, or lower adapt.lr.")
+        return adapted.network
+
+    def run(self, network: nn.Module, noisy: Tensor) -> Tensor:
+        result = predict(Fitted(network, noisy), noisy, self.device)
+        require(result.sum().isfinite(), "the network's output is NaN or infinite. Check the weights.")
+        return result

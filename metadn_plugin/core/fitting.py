@@ -1,0 +1,86 @@
+"""Make any network take the image at hand, whatever its size and channels."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from metadn_plugin.archs.base import Network
+from metadn_plugin.errors import MetadnError
+
+PROBE_SIDE = 64
+MULTIPLES = (1, 2, 4, 8, 16, 32, 64)
+
+
+class Fitted(nn.Module):
+    """A grey network cleans each colour alone; a colour network sees grey three times. Sizes are padded if need be."""
+
+    def __init__(self, network: nn.Module, images: Tensor) -> None:
+        super().__init__()
+        self.network = network
+        self.tile, self.margin = Network.tile, Network.margin
+        channels = images.shape[1]
+        if isinstance(network, Network):
+            self.channels = channels if channels in network.channels else network.channels[0]
+            self.tile, self.margin, self.multiple, self.smallest = network.tile, network.margin, 1, 1
+        else:
+            self.channels, self.multiple = _probe(network, channels, next(network.parameters(), images).device)
+            self.smallest = PROBE_SIDE // 2
+        if channels != self.channels and 1 not in (channels, self.channels):
+            raise MetadnError(f"the network takes {self.channels} channels, but the image has {channels}.")
+
+    def forward(self, images: Tensor) -> Tensor:
+        count, channels, height, width = images.shape
+        if channels != self.channels:
+            images = images.reshape(-1, 1, height, width).expand(-1, self.channels, -1, -1)
+        bottom, right = (-(-max(side, self.smallest) // self.multiple) * self.multiple - side for side in (height, width))
+        if bottom or right:
+            images = F.pad(images, (0, right, 0, bottom), mode="replicate")
+        # A copy, because some networks change their input in place.
+        output = self.network(images.clone(memory_format=self.layout))[..., :height, :width].float()
+        return output if channels == self.channels else output.mean(1).view(count, channels, height, width)
+
+    @property
+    def layout(self) -> torch.memory_format:
+        return layout_of(self.network)
+
+
+def layout_of(network: nn.Module) -> torch.memory_format:
+    kernels = (p for p in network.parameters() if p.ndim == 4 and p.shape[1] > 1 and p.shape[2] > 1)
+    kernel = next(kernels, None)
+    return torch.contiguous_format if kernel is None or kernel.is_contiguous() else torch.channels_last
+
+
+def set_layout(network: nn.Module, layout: torch.memory_format) -> nn.Module:
+    for parameter in network.parameters():
+        if parameter.ndim == 4:
+            parameter.data = parameter.data.contiguous(memory_format=layout)
+    return network
+
+
+def _probe(network: nn.Module, channels: int, device: torch.device) -> tuple[int, int]:
+    """The channel count, and the number that sides must be a multiple of, found by trying."""
+    problem = ""
+    for candidate in dict.fromkeys((channels, 3, 1)):
+        for multiple in MULTIPLES:
+            trial = torch.full((1, candidate, PROBE_SIDE + multiple, PROBE_SIDE + multiple), 0.5, device=device)
+            try:
+                with torch.no_grad():
+                    output = network(trial.contiguous(memory_format=layout_of(network)))
+            except (RuntimeError, AssertionError, ValueError) as error:
+                problem = problem or str(error)
+                continue
+            if isinstance(output, Tensor) and output.shape == trial.shape:
+                return candidate, multiple
+            problem = problem or f"it returned {getattr(output, 'shape', type(output).__name__)} for {trial.shape}"
+    raise MetadnError(f"the network must map an NCHW image to one of the same shape, but: {problem}")
+
+
+def set_fast_layout(network: nn.Module) -> nn.Module:
+    """Channels last, in place, unless the network's own code needs the default layout (a `view`, say)."""
+    set_layout(network, torch.channels_last)
+    if not isinstance(network, Network):
+        try:
+            _probe(network, 3, next(network.parameters(), torch.empty(0)).device)
+        except MetadnError:
+            set_layout(network, torch.contiguous_format)
+    return network

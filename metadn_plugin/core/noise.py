@@ -1,0 +1,161 @@
+"""The noise model: data sets sample it, the estimator fits it, adaptation draws from it."""
+
+import math
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from metadn_plugin.core.randomness import Dice
+from metadn_plugin.errors import require
+
+# Like sRGB's, the tone curve is nearly straight at black, so that its slope is finite.
+TONE_TOE = 0.1
+
+
+def _setting(default: float, low: float = 0.0, high: float = math.inf) -> Any:
+    return field(default=default, metadata={"limits": (low, high)})
+
+
+@dataclass(frozen=True)
+class Noise:
+    """The noise of one image, in the order in which a camera makes it. Deviations are on 0-255.
+
+    Everything before `hot_pixels` has zero mean. docs/noise.md describes each field.
+    """
+
+    sigma: float = _setting(0)
+    photons: float = _setting(0)
+    banding: float = _setting(0)
+    fixed_pattern: float = _setting(0)
+    pattern_seed: float = _setting(0)
+    gamma: float = _setting(1, 1, 4)
+    red_gain: float = _setting(1)
+    blue_gain: float = _setting(1)
+    demosaic: bool = False
+    zoom: float = _setting(1, 1, 16)
+    blur: float = _setting(0, 0, 16)
+    chroma_blur: float = _setting(0, 0, 16)
+    chroma: float = _setting(1)
+    hot_pixels: float = _setting(0, 0, 1)
+    clip: bool = False
+    bits: float = _setting(0, 0, 16)
+    jpeg: float = _setting(0, 0, 100)
+    dropout: float = _setting(0, 0, 1)
+
+    def __post_init__(self) -> None:
+        for setting in fields(self):
+            value = getattr(self, setting.name)
+            if "limits" not in setting.metadata:
+                require(isinstance(value, bool), f"{setting.name} must be true or false, not {value!r}.")
+                continue
+            low, high = setting.metadata["limits"]
+            allowed = f"{low:g} or more" if high == math.inf else f"from {low:g} to {high:g}"
+            valid = isinstance(value, int | float) and math.isfinite(value) and low <= value <= high
+            require(valid, f"{setting.name} must be a number, {allowed}, not {value!r}.")
+
+    def add_to(self, clean: Tensor, dice: Dice) -> Tensor:
+        """A noisy copy of NCHW images in 0-1."""
+        noisy = clean + self._correlate(self._sensor_grain(clean, dice))
+        if self.hot_pixels:
+            hot = dice.uniform_like(noisy) < self.hot_pixels
+            noisy = torch.where(hot, noisy.lerp(torch.ones_like(noisy), dice.uniform_like(noisy).sqrt()), noisy)
+        if self.clip:
+            noisy = noisy.clamp(0, 1)
+        if self.bits:
+            levels = 2 ** round(self.bits) - 1
+            noisy = (noisy * levels).round() / levels
+        if self.jpeg:
+            noisy = _through_jpeg(noisy, round(self.jpeg))
+        if self.dropout:
+            noisy = noisy * (dice.uniform_like(noisy[:, :1]) >= self.dropout)
+        return noisy
+
+    def mean_of(self, clean: Tensor) -> Tensor:
+        """The average noisy image. Clipping pulls it towards grey; only `sigma` is allowed for."""
+        if not (self.clip and self.sigma):
+            return clean
+        sigma = self.sigma / 255
+
+        def mean_excess(level: Tensor) -> Tensor:
+            z = level / sigma
+            return level * torch.special.ndtr(z) + sigma * torch.exp(-z * z / 2) / math.sqrt(2 * math.pi)
+
+        return mean_excess(clean) - mean_excess(clean - 1)
+
+    def _sensor_grain(self, clean: Tensor, dice: Dice) -> Tensor:
+        """Noise made in linear light, as it looks after the tone curve and white balance."""
+        light, slope = self._undo_tone_curve(clean)
+        grain = dice.normal_like(clean) * (self.sigma / 255)
+        if self.photons:
+            expected = light.clamp(min=0) * self.photons
+            grain += (torch.poisson(expected, dice.generator(clean.device)) - expected) / self.photons
+        if self.banding:
+            grain += dice.normal_like(clean[:, :1, :, :1]) * (self.banding / 255)
+        if self.fixed_pattern:
+            sensor = Dice(round(self.pattern_seed))
+            pattern = sensor.normal_like(clean[:1, :1, :1]) + sensor.normal_like(clean[:1])
+            grain += pattern * (self.fixed_pattern / 255 / math.sqrt(2))
+        if clean.shape[1] == 3 and (self.red_gain, self.blue_gain) != (1, 1):
+            grain *= grain.new_tensor([self.red_gain, 1, self.blue_gain]).view(3, 1, 1)
+        return grain if self.gamma == 1 else grain / slope
+
+    def _undo_tone_curve(self, clean: Tensor) -> tuple[Tensor, Tensor | float]:
+        if self.gamma == 1:
+            return clean, 1.0
+        lifted = clean.clamp(min=0) + TONE_TOE
+        black, white = TONE_TOE**self.gamma, (1 + TONE_TOE) ** self.gamma
+        power = lifted**self.gamma
+        return (power - black) / (white - black), self.gamma * power / lifted / (white - black)
+
+    def _correlate(self, grain: Tensor) -> Tensor:
+        if self.demosaic and grain.shape[1] == 3 and min(grain.shape[-2:]) > 1:
+            grain = _demosaic(grain)
+        if (self.zoom, self.blur, self.chroma_blur, self.chroma) == (1, 0, 0, 1):
+            return grain
+        brightness = grain.mean(1, keepdim=True)
+        result = _smooth(brightness, self.blur, self.zoom)
+        if grain.shape[1] == 1:
+            return result
+        return result + self.chroma * _smooth(grain - brightness, math.hypot(self.blur, self.chroma_blur), self.zoom)
+
+
+def _smooth(grain: Tensor, blur: float, zoom: float) -> Tensor:
+    """Blur, and cut off what an image enlarged by `zoom` cannot hold. White noise keeps its variance."""
+    height, width = grain.shape[-2:]
+
+    def response(size: int) -> Tensor:
+        frequency = torch.fft.fftfreq(size, device=grain.device)
+        gain = torch.exp(-2 * (math.pi * blur * frequency) ** 2)
+        if zoom > 1:
+            gain = gain / (1 + (2 * zoom * frequency) ** 6)
+        return gain / gain.square().mean().sqrt()
+
+    gain = response(height)[:, None] * response(width)[: width // 2 + 1]
+    return torch.fft.irfft2(torch.fft.rfft2(grain) * gain, s=(height, width))
+
+
+def _demosaic(grain: Tensor) -> Tensor:
+    """Keep one colour a pixel (RGGB), then interpolate green and the differences from it."""
+    sites = torch.zeros_like(grain[:1])
+    sites[:, 0, ::2, ::2] = sites[:, 1, ::2, 1::2] = sites[:, 1, 1::2, ::2] = sites[:, 2, 1::2, 1::2] = 1
+
+    def fill(values: Tensor, known: Tensor) -> Tensor:
+        around = F.avg_pool2d(values * known, 3, 1, 1) / F.avg_pool2d(known, 3, 1, 1)
+        return torch.where(known > 0, values, around)
+
+    green = fill(grain[:, 1:2], sites[:, 1:2])
+    return green + fill(grain - green, sites)
+
+
+def _through_jpeg(images: Tensor, quality: int) -> Tensor:
+    """The real codec, which runs on the host."""
+    import cv2
+
+    bgr = (images.clamp(0, 1) * 255).round().byte().flip(1).permute(0, 2, 3, 1).contiguous().cpu()
+    for image in bgr:
+        encoded = cv2.imencode(".jpg", image.numpy(), [cv2.IMWRITE_JPEG_QUALITY, quality])[1]
+        image.copy_(torch.as_tensor(cv2.imdecode(encoded, cv2.IMREAD_UNCHANGED)).view_as(image))
+    return bgr.to(images.device).permute(0, 3, 1, 2).flip(1) / 255

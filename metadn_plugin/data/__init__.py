@@ -1,0 +1,1 @@
+"""Data sets for BasicSR and for `metadn evaluate`."""

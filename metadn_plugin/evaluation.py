@@ -1,0 +1,80 @@
+"""Score each stage of denoising against a clean image. Shared by `metadn evaluate` and the BasicSR models."""
+
+import math
+import time
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from metadn_plugin.core.adaptation import AdaptSettings
+from metadn_plugin.core.denoiser import Denoiser
+from metadn_plugin.core.noise import Noise
+from metadn_plugin.core.noise_estimate import measure_noise
+
+SSIM_WINDOW, SSIM_SIGMA = 11, 1.5
+
+
+@dataclass(frozen=True)
+class Stage:
+    image: Tensor
+    seconds: float | None = None
+
+
+def run_stages(denoiser: Denoiser, noisy: Tensor, noise: Noise | None, settings: AdaptSettings) -> dict[str, Stage]:
+    """noisy, frozen, start (if meta-trained) and adapted (unless `steps` is 0). Without `noise`, it is measured."""
+    stages = {"noisy": Stage(noisy.cpu())}
+    networks = {"frozen": lambda: denoiser.teacher}
+    if denoiser.start is not denoiser.teacher:
+        networks["start"] = lambda: denoiser.start
+    if settings.steps != 0:
+        networks["adapted"] = lambda: denoiser.adapted_to(noisy, noise or measure_noise(noisy), settings)
+    for name, network in networks.items():
+        began = time.perf_counter()
+        stages[name] = Stage(denoiser.run(network(), noisy).cpu(), time.perf_counter() - began)
+    return stages
+
+
+def score_stages(stages: dict[str, Stage], clean: Tensor, eight_bit: bool) -> dict[str, float]:
+    """Results for 8-bit images are clipped and rounded first, as in the literature; the noisy input is left as it is."""
+    scores = {}
+    reference = _channels_last(clean)
+    for name, stage in stages.items():
+        image = to_bytes(stage.image) / 255 if eight_bit and name != "noisy" else _channels_last(stage.image)
+        scores[f"psnr_{name}"], scores[f"ssim_{name}"] = psnr(image, reference), ssim(image, reference)
+        if stage.seconds is not None:
+            scores[f"seconds_{name}"] = stage.seconds
+    return scores
+
+
+def mean_scores(rows: list[dict[str, float]]) -> dict[str, float]:
+    return {key: sum(row[key] for row in rows) / len(rows) for key in rows[0]}
+
+
+def psnr(image: np.ndarray, reference: np.ndarray) -> float:
+    error = float(np.mean(np.square(image - reference, dtype=np.float64)))
+    return -10 * math.log10(error) if error else math.inf
+
+
+def ssim(image: np.ndarray, reference: np.ndarray) -> float:
+    """As BasicSR and Wang et al. compute it, for values in 0-1. NaN for an image smaller than the window."""
+    from skimage.metrics import structural_similarity
+
+    if min(image.shape[:2]) < SSIM_WINDOW:
+        return math.nan
+    return float(
+        structural_similarity(
+            image.astype(np.float32), reference.astype(np.float32), data_range=1, channel_axis=2,
+            gaussian_weights=True, sigma=SSIM_SIGMA, use_sample_covariance=False,
+        )
+    )  # fmt: skip
+
+
+def to_bytes(image: Tensor) -> np.ndarray:
+    """One NCHW image in 0-1 as height x width x channels, in 8 bits."""
+    return _channels_last((image.clamp(0, 1) * 255).round().to(torch.uint8))
+
+
+def _channels_last(image: Tensor) -> np.ndarray:
+    return image[0].permute(1, 2, 0).cpu().numpy()

@@ -1,0 +1,1 @@
+"""BasicSR models: YAML in, calls to the core out."""

@@ -1,0 +1,154 @@
+"""What the plugin's models share: the network, the teacher, the optimiser and checkpoints."""
+
+import copy
+from pathlib import Path
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from metadn_plugin import checkpoints
+from metadn_plugin.core.adaptation import AdaptSettings
+from metadn_plugin.core.denoiser import Denoiser
+from metadn_plugin.core.fitting import set_fast_layout
+from metadn_plugin.core.muon import Muon
+from metadn_plugin.data.noisy_dataset import to_batch
+from metadn_plugin.errors import MetadnError, require
+from metadn_plugin.models.validation import validate
+from metadn_plugin.options.checking import arguments_for, build, split_type, under
+from metadn_plugin.options.schema import Training
+from metadn_plugin.pipeline import ranks, saving
+from metadn_plugin.workarounds import import_basicsr
+
+BaseModel: Any = import_basicsr("models.base_model").BaseModel
+stock_schedulers = import_basicsr("models.lr_scheduler")
+
+
+def linear_decay(optimizer: torch.optim.Optimizer, total_iter: int, hold: float = 0.0) -> Any:
+    """The full rate for the share `hold` of the run, then a straight line to zero."""
+    require(0 <= hold < 1, "hold must be at least 0 and under 1.")
+    return torch.optim.lr_scheduler.LambdaLR(optimizer, lambda done: min(1, (1 - done / total_iter) / (1 - hold)))
+
+
+OPTIMIZERS: dict[str, Any] = {"Adam": torch.optim.Adam, "AdamW": torch.optim.AdamW, "SGD": torch.optim.SGD, "Muon": Muon}
+SCHEDULERS: dict[str, Any] = {
+    "LinearDecay": linear_decay,
+    "MultiStepLR": stock_schedulers.MultiStepRestartLR,
+    "MultiStepRestartLR": stock_schedulers.MultiStepRestartLR,
+    "CosineAnnealingRestartLR": stock_schedulers.CosineAnnealingRestartLR,
+}
+
+
+class DenoiserModel(BaseModel):
+    """Networks stay bare: ranks exchange one averaged gradient a step, whether it is a loss's or Reptile's."""
+
+    training_options: ClassVar[type[Training] | None] = None
+    adapts: ClassVar[bool] = True
+
+    save_network = saving.save_network
+    save_training_state = saving.save_training_state
+
+    def __init__(self, opt: dict[str, Any]) -> None:
+        super().__init__(opt)
+        self.check(opt, self.is_train)
+        default = {} if self.adapts else {"steps": 0}
+        self.adapt_settings = build(AdaptSettings, opt.get("adapt") or default)
+        self.net_g: nn.Module = import_basicsr("archs").build_network(opt["network_g"]).to(self.device).eval()
+        set_fast_layout(self.net_g)
+        self.states = self._load_weights(opt["path"])
+        ranks.copy_from_first(self.net_g)
+        self.teacher = self.net_g
+        if self.adapts and (self.is_train or checkpoints.TEACHER in self.states):
+            self.teacher = self.copy_of_network(checkpoints.TEACHER)
+        self.best_metric_results: dict[str, Any] = {}
+        if self.is_train:
+            self.optimizers, self.schedulers = _optimizer_and_scheduler(opt["train"], list(self.net_g.parameters()))
+
+    @classmethod
+    def check(cls, opt: dict[str, Any], training: bool) -> None:
+        """The checks that need to know the model."""
+        with under("path.pretrain_network_g"):
+            given = opt["path"].get("pretrain_network_g")
+            require(given or (training and not cls.adapts), "is missing. Name pre-trained weights, such as builtin:rdn.")
+        if training:
+            with under("model_type"):
+                require(cls.training_options, f"{cls.__name__} does not train. Run it with `basicsr test`.")
+            with under("train"):
+                assert cls.training_options
+                build(cls.training_options, opt["train"])
+                _optimizer_and_scheduler(opt["train"], [nn.Parameter(torch.zeros(1))])
+
+    def _load_weights(self, paths: dict[str, Any]) -> dict[str, Any]:
+        source = paths.get("pretrain_network_g")
+        if not source:
+            return {}
+        states = checkpoints.read_states(source)
+        key = checkpoints.START if self.is_train and paths.get("resume_state") else paths.get("param_key_g")
+        checkpoints.fill(self.net_g, checkpoints.choose_state(states, source, key), source, paths.get("strict_load_g", True))
+        return states
+
+    def copy_of_network(self, key: str) -> nn.Module:
+        """A frozen copy of the network, with the checkpoint's weights under `key` if it has them."""
+        network = copy.deepcopy(self.net_g).eval().requires_grad_(False)
+        paths = self.opt["path"]
+        if key in self.states:
+            checkpoints.fill(network, self.states[key], paths["pretrain_network_g"], paths.get("strict_load_g", True))
+        return network
+
+    def feed_data(self, data: dict[str, Any]) -> None:
+        self.batch = to_batch(data, self.device)
+
+    def take_step(self, name: str, loss: Tensor) -> None:
+        """Average the gradients and the loss over the ranks, and apply the gradients."""
+        loss = loss.detach().clone()
+        ranks.average([loss, *(p.grad for p in self.net_g.parameters() if p.grad is not None)])
+        self.log_dict = {name: loss.item()}
+        saving.require_finite_losses(self.log_dict)
+        self.optimizers[0].step()
+
+    def denoiser(self) -> Denoiser:
+        return Denoiser(self.teacher, self.net_g.eval(), self.device)
+
+    def networks(self) -> dict[str, nn.Module]:
+        """What a checkpoint holds."""
+        teacher = {} if self.teacher is self.net_g else {checkpoints.TEACHER: self.teacher}
+        return {checkpoints.START: self.net_g} | teacher
+
+    def save_checkpoint(self, label: int | str) -> None:
+        networks = self.networks()
+        self.save_network(list(networks.values()), "net_g", label, list(networks))
+
+    def save(self, epoch: int, current_iter: int) -> None:
+        self.save_checkpoint(current_iter)
+        self.save_training_state(epoch, current_iter)
+
+    def resume_training(self, resume_state: dict[str, Any]) -> None:
+        super().resume_training(resume_state)
+        saving.restore_best(self, resume_state)
+
+    def validation(self, dataloader: Any, current_iter: int | str, tb_logger: Any, save_img: bool = False) -> None:
+        name = dataloader.dataset.opt["name"]
+        folder = Path(self.opt["path"]["visualization"], name, str(current_iter) if self.is_train else "")
+        psnr = validate(self, dataloader.dataset, current_iter, tb_logger, folder, save_img)
+        best = self.best_metric_results.setdefault(name, {"psnr": {"better": "higher", "val": -torch.inf, "iter": -1}})
+        if self.is_train and psnr > best["psnr"]["val"]:
+            best["psnr"].update(val=psnr, iter=current_iter)
+            if name == next(iter(self.best_metric_results)):
+                self.save_checkpoint("best")
+
+
+def _optimizer_and_scheduler(train: dict[str, Any], parameters: list[nn.Parameter]) -> tuple[list[Any], list[Any]]:
+    with under("optim_g"):
+        optimizer = _construct(*split_type(train["optim_g"], OPTIMIZERS), parameters)
+    with under("scheduler"):
+        kind, settings = split_type(train.get("scheduler") or {"type": "MultiStepLR", "milestones": []}, SCHEDULERS)
+        length = [train["total_iter"]] if kind is linear_decay else []
+        return [optimizer], [_construct(kind, settings, optimizer, *length)]
+
+
+def _construct(kind: Any, settings: dict[str, Any], *leading: Any) -> Any:
+    arguments = arguments_for(kind, settings, supplied=len(leading), typed=kind in (Muon, linear_decay))
+    try:
+        return kind(*leading, **arguments)
+    except (TypeError, ValueError, AssertionError) as error:
+        raise MetadnError(f"{error}. Check the values in {settings}.") from error
