@@ -91,8 +91,10 @@ def read_states(name: str | Path) -> dict[str, State]:
 
 
 def _is_state(value: object) -> bool:
-    return isinstance(value, dict) and bool(value) and all(
-        isinstance(key, str) and isinstance(tensor, Tensor) for key, tensor in value.items()
+    return (
+        isinstance(value, dict)
+        and bool(value)
+        and all(isinstance(key, str) and isinstance(tensor, Tensor) for key, tensor in value.items())
     )
 
 

@@ -25,7 +25,9 @@ def _grouped(scores: dict[str, float]) -> dict[str, dict[str, str]]:
 
 def describe(scores: dict[str, float]) -> str:
     groups = _grouped(scores).items()
-    return "; ".join(f"{title} " + ", ".join(f"{stage} {text}" for stage, text in group.items()) for title, group in groups)
+    return "; ".join(
+        f"{title} " + ", ".join(f"{stage} {text}" for stage, text in group.items()) for title, group in groups
+    )
 
 
 def table(rows: Rows) -> str:
@@ -38,7 +40,10 @@ def table(rows: Rows) -> str:
 
 
 def write_csv(path: Path, rows: Rows) -> None:
-    with atomic_path(path) as scratch, scratch.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
+    with (
+        atomic_path(path) as scratch,
+        scratch.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file,
+    ):
         writer = csv.writer(file)
         writer.writerow(["image", *rows[0][1]])
         writer.writerows([_as_text(name), *(f"{v:.5f}" for v in scores.values())] for name, scores in _with_mean(rows))

@@ -99,7 +99,11 @@ def _mend_base_model() -> None:
 
 
 def _mend_training(train: Any, cleanup: ExitStack) -> None:
-    build_model, build_loaders, start_tensorboard = train.build_model, train.create_train_val_dataloader, train.init_tb_loggers
+    build_model, build_loaders, start_tensorboard = (
+        train.build_model,
+        train.create_train_val_dataloader,
+        train.init_tb_loggers,
+    )
     as_given = yaml.safe_dump(import_basicsr("utils.options").yaml.load(), sort_keys=False)
     resumed = {"epoch": 0, "iter": 0}
 
@@ -129,7 +133,9 @@ def _mend_training(train: Any, cleanup: ExitStack) -> None:
         stock, _, val_loaders, _, total = build_loaders(opt, logger)
         seed, left = opt["manual_seed"], range(resumed["iter"], total)
         require(len(stock.dataset), "datasets.train: holds no image. Check its paths.")
-        sampler = data_stream.StreamSampler(len(stock.dataset), left, stock.batch_size, opt["rank"], opt["world_size"], seed)
+        sampler = data_stream.StreamSampler(
+            len(stock.dataset), left, stock.batch_size, opt["rank"], opt["world_size"], seed
+        )
         loader = torch.utils.data.DataLoader(
             data_stream.SeededDataset(stock.dataset, seed),
             stock.batch_size,
@@ -154,5 +160,9 @@ def _mend_training(train: Any, cleanup: ExitStack) -> None:
             cleanup.callback(writer.close)
         return writer
 
-    train.load_resume_state, train.copy_opt_file, train.init_tb_loggers = load_resume_state, copy_opt_file, init_tb_loggers
+    train.load_resume_state, train.copy_opt_file, train.init_tb_loggers = (
+        load_resume_state,
+        copy_opt_file,
+        init_tb_loggers,
+    )
     train.create_train_val_dataloader, train.build_model = create_train_val_dataloader, supervised_model

@@ -43,6 +43,12 @@ def _run(arguments: argparse.Namespace) -> None:
     except MetadnError as error:
         raise MetadnError(f"{arguments.opt}: {error}") from error
     switches = [f"--{name}" for name in ("auto_resume", "debug") if getattr(arguments, name)]
-    sys.argv[1:] = ["-opt", str(arguments.opt), "--launcher", arguments.launcher, *switches]  # BasicSR parses them again
+    sys.argv[1:] = [
+        "-opt",
+        str(arguments.opt),
+        "--launcher",
+        arguments.launcher,
+        *switches,
+    ]  # BasicSR parses them again
     with reused_heap():
         run_pipeline(arguments.command, opt)

@@ -18,8 +18,8 @@ from metadn_plugin.core.runtime import Precision, autocast
 from metadn_plugin.core.tiling import predict
 from metadn_plugin.errors import require
 
-PIXELS_PER_STEP = 8000
-FEWEST_STEPS, MOST_STEPS = 20, 200
+PIXELS_PER_STEP = 5000
+FEWEST_STEPS, MOST_STEPS = 30, 300
 WARM_UP = 0.15
 # A larger image is represented by crops: the steps would not visit more, so the teacher need not clean more.
 SCENE_PIXELS, SCENE_CROP = 2_000_000, 256
@@ -27,16 +27,17 @@ SCENE_PIXELS, SCENE_CROP = 2_000_000, 256
 
 @dataclass(frozen=True)
 class AdaptSettings:
-    """docs/options.md describes each field. `steps=None` chooses by image size; `patch_size=None` is the whole image."""
+    """`steps=None` chooses by image size, and `patch_size=None` is the whole image. See docs/options.md."""
 
     steps: int | None = None
     objective: tuple[Objective, ...] = (R2R(), Renoise())
     patch_size: int | None = 64
-    patches: int = 4
+    patches: int = 2
     optimizer: Literal["scale_aware", "adam"] = "scale_aware"
     lr: float = 3e-3
     step_size: float = 1.0
     precision: Precision = "auto"
+    guard: bool = True
     seed: int = 0
 
     def __post_init__(self) -> None:

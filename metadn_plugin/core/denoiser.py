@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from metadn_plugin.core.adaptation import AdaptSettings, adapt_copy, all_finite, observe
 from metadn_plugin.core.fitting import Fitted
 from metadn_plugin.core.noise import Noise
+from metadn_plugin.core.noise_estimate import excess_noise
 from metadn_plugin.core.randomness import Dice
 from metadn_plugin.core.tiling import predict
 from metadn_plugin.errors import require
@@ -22,11 +23,16 @@ class Denoiser:
     device: torch.device
 
     def adapted_to(self, noisy: Tensor, noise: Noise, settings: AdaptSettings) -> nn.Module:
-        """The network to clean these NCHW images with: the teacher itself if there is no step to take."""
-        if settings.steps == 0 or noise == Noise(clip=noise.clip):
+        """The network to clean these NCHW images with: the teacher itself if no step would help."""
+        white = noise == Noise(sigma=noise.sigma, clip=noise.clip)
+        if settings.steps == 0 or (white and not noise.sigma):
             return self.teacher
         dice = Dice(int(settings.seed))
         scene = observe(Fitted(self.teacher, noisy), noisy, [noise] * len(noisy), settings, self.device, dice)
+        assert scene.estimate is not None
+        # Adapting to the white part alone would teach the network to keep the rest.
+        if settings.guard and white and excess_noise(scene.noisy, scene.estimate):
+            return self.teacher
         steps = settings.steps_for(noisy)
         adapted, _ = adapt_copy(Fitted(self.start, noisy), scene, replace(settings, steps=steps), dice)
         require(all_finite(adapted), "the loss turned NaN while adapting. Check the weights, or lower adapt.lr.")

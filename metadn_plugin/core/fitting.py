@@ -32,7 +32,9 @@ class Fitted(nn.Module):
         count, channels, height, width = images.shape
         if channels != self.channels:
             images = images.reshape(-1, 1, height, width).expand(-1, self.channels, -1, -1)
-        bottom, right = (-(-max(side, self.smallest) // self.multiple) * self.multiple - side for side in (height, width))
+        bottom, right = (
+            -(-max(side, self.smallest) // self.multiple) * self.multiple - side for side in (height, width)
+        )
         if bottom or right:
             images = F.pad(images, (0, right, 0, bottom), mode="replicate")
         # A copy, because some networks change their input in place.

@@ -77,7 +77,9 @@ def scale_aware_adam(network: nn.Module, run: Callable[[], object]) -> InnerAdam
         if not inputs or layer.weight not in scales:  # a weight computed from others, as in weight norm
             return
         axis = 1 if isinstance(layer, nn.Conv2d) else -1
-        given, made = (tensor.float().movedim(axis, -1).reshape(-1, tensor.shape[axis]) for tensor in (inputs[0], output))
+        given, made = (
+            tensor.float().movedim(axis, -1).reshape(-1, tensor.shape[axis]) for tensor in (inputs[0], output)
+        )
         # After global pooling there are too few rows to tell a mean from a deviation.
         if layer.bias is not None and len(given) >= 64:
             mean = given.mean(0)

@@ -2,12 +2,14 @@
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from metadn_plugin.core.noise import Noise
 from metadn_plugin.core.randomness import Dice
 
 MOST_PATCHES = 30_000
 PATCHES_PER_DIMENSION = 8
+REMOVED_TOLERANCE, LEVEL_TOLERANCE = 1.1, 1.25
 
 
 def is_clipped(images: Tensor) -> bool:
@@ -21,17 +23,40 @@ def measure_noise(images: Tensor) -> Noise:
     Pictures fill few of the dimensions of patch space and white noise fills all of them equally, so texture is not
     taken for noise. Noise that is correlated between pixels reads low. Too few pixels read as no noise.
     """
-    clip = is_clipped(images)
+    return Noise(sigma=255 * _noise_floor(_usable_patches(images)), clip=is_clipped(images))
+
+
+def excess_noise(noisy: Tensor, cleaned: Tensor) -> float | None:
+    """The deviation of what a network removed, on 0-255, if the image has noise beyond white; otherwise None.
+
+    Both must hold: the network removes more than the white noise, and the image itself shows more noise at half size,
+    in single channels, or in its darks or lights. A poor network passes the first test, and fine texture the second.
+    """
+    stride = max(1, round((noisy.numel() / 1e6) ** 0.5))
+    removed = float((noisy[..., ::stride, ::stride] - cleaned[..., ::stride, ::stride]).square().mean().sqrt())
+    patches = _usable_patches(noisy)
+    white = _noise_floor(patches)
+    if removed <= REMOVED_TOLERANCE * white:
+        return None
+    by_brightness = patches[patches.mean(1).argsort()]
+    share = max(len(patches) // 10, PATCHES_PER_DIMENSION * patches.shape[1])
+    levels = [_noise_floor(by_brightness[:share]), _noise_floor(by_brightness[-share:])]
+    levels += [_noise_floor(_usable_patches(channel)) for channel in noisy.split(1, 1)]
+    if min(noisy.shape[2:]) >= 2:
+        levels.append(2 * _noise_floor(_usable_patches(F.avg_pool2d(noisy, 2))))
+    return 255 * removed if max(levels) > LEVEL_TOLERANCE * white else None
+
+
+def _usable_patches(images: Tensor) -> Tensor:
+    """Borders, masks, burnt-out areas and clipped noise say nothing about the noise elsewhere."""
     patches = _sample_patches(images)
-    # Borders, masks and burnt-out areas hold no noise, and say nothing about the rest.
     patches = patches[patches.diff(dim=1).eq(0).float().mean(1) < 0.9]
-    sigma = _noise_floor(patches)
-    if clip and sigma:
-        brightness = patches.view(len(patches), images.shape[1], -1).mean(2)
-        headroom = torch.minimum(brightness, 1 - brightness).amin(1)
-        enough = headroom.quantile(0.85).clamp(max=2.2 * sigma)
-        sigma = _noise_floor(patches[headroom >= enough]) or sigma
-    return Noise(sigma=255 * sigma, clip=clip)
+    if not (is_clipped(images) and (sigma := _noise_floor(patches))):
+        return patches
+    brightness = patches.view(len(patches), images.shape[1], -1).mean(2)
+    headroom = torch.minimum(brightness, 1 - brightness).amin(1)
+    unclipped = patches[headroom >= headroom.quantile(0.85).clamp(max=2.2 * sigma)]
+    return unclipped if len(unclipped) >= PATCHES_PER_DIMENSION * patches.shape[1] else patches
 
 
 def _sample_patches(images: Tensor) -> Tensor:
@@ -47,11 +72,16 @@ def _sample_patches(images: Tensor) -> Tensor:
 
 
 def _noise_floor(patches: Tensor) -> float:
-    """The deviation that the smallest eigenvalues share: drop large ones until the mean is no more than the median."""
+    """The deviation that the calmest patches' small eigenvalues share: drop large ones until mean meets median."""
     count, dimensions = patches.shape
     if dimensions < 4 or count < PATCHES_PER_DIMENSION * dimensions:
         return 0.0
-    variances = torch.linalg.eigvalsh(torch.cov(patches.double().T)).clamp(min=0)
+    centred = (patches - patches.mean(0)).double()
+    weak, strong = (centred @ torch.linalg.eigh(centred.T @ centred).eigenvectors).split(2 * dimensions // 3 + 1, 1)
+    # Choosing by the strong directions says nothing about the noise in the weak ones. The strongest is brightness.
+    texture = strong[:, :-1].square().sum(1)
+    calm = weak[texture.argsort()[: max(count // 4, 4 * PATCHES_PER_DIMENSION * dimensions)]]
+    variances = torch.linalg.eigvalsh(torch.cov(calm.T)).clamp(min=0)
     while len(variances) > 1 and variances.mean() > variances[len(variances) // 2]:
         variances = variances[:-1]
     return float(variances.mean().sqrt())

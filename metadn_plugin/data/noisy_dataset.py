@@ -116,7 +116,9 @@ class NoisyImageDataset(Dataset[dict[str, Any]]):
             top, left = dice.randint(0, height - side), dice.randint(0, width - side)
             mirror, turns = dice.choice((1, -1)) if options.use_hflip else 1, dice.randrange(4) * options.use_rot
         return [
-            intensity.to_network(np.rot90(image[top : top + side, left : left + side][:, ::mirror], turns).transpose(2, 0, 1))
+            intensity.to_network(
+                np.rot90(image[top : top + side, left : left + side][:, ::mirror], turns).transpose(2, 0, 1)
+            )
             for image, intensity in images
         ]
 

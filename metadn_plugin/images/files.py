@@ -48,7 +48,9 @@ def read_pixels(path: Path, content: bytes | None = None) -> np.ndarray:
     parts = read_picture(path, content).rasters[0].parts()
     single = len(parts) == 1 and parts[0].ndim == 3
     require(single, f"{path}: is a stack or has separate channels. Save each frame and channel as its own file.")
-    require(parts[0].dtype.kind != "f" or np.isfinite(parts[0]).all(), f"{path}: has NaN or infinite pixels. Fill them.")
+    require(
+        parts[0].dtype.kind != "f" or np.isfinite(parts[0]).all(), f"{path}: has NaN or infinite pixels. Fill them."
+    )
     return parts[0]
 
 

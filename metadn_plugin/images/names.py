@@ -29,7 +29,9 @@ ADVICE = {
 
 def advice_for(path: Path) -> str | None:
     """What to do with an image in a format that is known, but not read."""
-    return next((f"{path}: {text}" for text, suffixes in ADVICE.items() if path.suffix.lower() in suffixes.split()), None)
+    return next(
+        (f"{path}: {text}" for text, suffixes in ADVICE.items() if path.suffix.lower() in suffixes.split()), None
+    )
 
 
 def walk(folder: Path) -> Iterator[Path]:
@@ -37,7 +39,9 @@ def walk(folder: Path) -> Iterator[Path]:
     try:
         entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
     except OSError as error:
-        raise MetadnError(f"{folder}: cannot be listed: {error.strerror}. Check the path and its permissions.") from error
+        raise MetadnError(
+            f"{folder}: cannot be listed: {error.strerror}. Check the path and its permissions."
+        ) from error
     for entry in entries:
         path = folder / entry.name
         if entry.name.startswith("."):

@@ -38,13 +38,22 @@ def read(file: BinaryIO, path: Path) -> Picture:
 
 def write(path: Path, raster: Raster, picture: Picture) -> None:
     pixels, bits = raster.pixels, picture.bits
-    stored = imagecodecs.packints_encode(np.rint(pixels / 255 * (2**bits - 1)).astype(np.uint8), bits, runlen=pixels.shape[1]) if bits < 8 else None
-    plain = np.ascontiguousarray(pixels) if stored is None else np.frombuffer(stored, np.uint8).reshape(len(pixels), -1)
-    (_, ihdr), *data = _chunks(io.BytesIO(imagecodecs.png_encode(plain, level=3)))
+    (_, ihdr), *data = _chunks(io.BytesIO(encode_png(_packed(pixels, bits) if bits < 8 else pixels)))
     if bits < 8:  # packed rows are filtered like rows of 8-bit grey, so only the header differs
         ihdr = struct.pack(">IIB", pixels.shape[1], len(pixels), bits) + ihdr[COLOUR_TYPE:]
     extra = picture.png_chunks if picture.format == "png" else _chunks_for(picture.metadata)
     path.write_bytes(_join([(b"IHDR", ihdr), *extra, *data]))
+
+
+def encode_png(pixels: np.ndarray) -> bytes:
+    """Quick settings: on photographs, harder compression gains a few per cent for several times the time."""
+    plain = pixels.reshape(-1).reshape(pixels.shape)  # libpng's wrapper checks the strides of axes of length 1 too
+    return bytes(imagecodecs.png_encode(plain, level=1, strategy=imagecodecs.PNG.STRATEGY.RLE))
+
+
+def _packed(pixels: np.ndarray, bits: int) -> np.ndarray:
+    levels = np.rint(pixels / 255 * (2**bits - 1)).astype(np.uint8)
+    return np.packbits(np.unpackbits(levels[..., None], axis=2)[..., -bits:].reshape(len(pixels), -1), axis=1)
 
 
 def _chunks(file: BinaryIO) -> Iterator[tuple[bytes, bytes]]:

@@ -60,7 +60,7 @@ class Picture:
     png_chunks: list[tuple[bytes, bytes]] = field(default_factory=list)
 
 
-def check_size(path: Path, pixels: int) -> None:
+def check_size(path: Path | str, pixels: int) -> None:
     require(
         pixels <= MOST_PIXELS,
         f"{path}: has {pixels / 1e6:.0f} megapixels; the limit is {MOST_PIXELS // 10**6}. Split it into smaller files.",

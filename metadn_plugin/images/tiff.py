@@ -12,10 +12,11 @@ import tifffile
 from PIL import Image
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG
 
-from metadn_plugin.errors import require
+from metadn_plugin.errors import MetadnError, require
 from metadn_plugin.images.raster import Metadata, Picture, Raster, check_size
 
 CONVERT = "Save it as a grey or RGB TIFF first."
+LOSSLESS = {COMPRESSION[name] for name in ("NONE", "LZW", "ADOBE_DEFLATE", "DEFLATE", "PACKBITS", "ZSTD", "LZMA")}
 EXIF_IFD, GPS_IFD = 34665, 34853
 # Description, make, model, orientation, software, date, artist, copyright
 EXIF_TAGS = (270, 271, 272, 274, 305, 306, 315, 33432)
@@ -59,14 +60,24 @@ def _raster(stack: Any, path: Path) -> Raster:
     if stack.dataoffset is None:
         size = stack.parent.filehandle.size
         for frame in stack:
-            if frame and any(start + n > size for start, n in zip(frame.dataoffsets, frame.databytecounts, strict=True)):
+            if frame and any(
+                start + n > size for start, n in zip(frame.dataoffsets, frame.databytecounts, strict=True)
+            ):
                 raise OSError("the pixels end early")
     decodes_to_rgb = page.photometric == PHOTOMETRIC.YCBCR and page.compression == COMPRESSION.JPEG
-    known = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.RGB, PHOTOMETRIC.PALETTE, PHOTOMETRIC.SEPARATED)
+    known = (
+        PHOTOMETRIC.MINISBLACK,
+        PHOTOMETRIC.MINISWHITE,
+        PHOTOMETRIC.RGB,
+        PHOTOMETRIC.PALETTE,
+        PHOTOMETRIC.SEPARATED,
+    )
     require(decodes_to_rgb or page.photometric in known, f"{path}: holds raw sensor data or unusual colours. {CONVERT}")
     require(stack.dtype.kind in "iuf", f"{path}: holds {stack.dtype} values, not intensities. {CONVERT}")
     pixels = stack.asarray()
-    if is_indexed_colour(page):
+    if page.photometric == PHOTOMETRIC.MINISWHITE and not keeps_layout(page):
+        raise MetadnError(f"{path}: stores white as zero in a layout that cannot be written back. {CONVERT}")
+    if _is_indexed_colour(page):
         colours = np.moveaxis(page.colormap, 0, -1)
         return Raster((colours >> 8 if colours.max() > 255 else colours).astype(np.uint8)[pixels], axes + "S", rgb=True)
     if not {"Y", "X"} <= set(axes):  # tifffile drops or renames the axes of single rows and columns
@@ -78,7 +89,13 @@ def _raster(stack: Any, path: Path) -> Raster:
     return Raster(pixels, axes, rgb=decodes_to_rgb or page.photometric == PHOTOMETRIC.RGB, alpha=alpha)
 
 
-def is_indexed_colour(page: Any) -> bool:
+def keeps_layout(page: Any) -> bool:
+    """Whether other pixels can be stored in this page's own layout and compression."""
+    whole_bytes = page.bitspersample == 8 * page.dtype.itemsize and page.fillorder == 1
+    return bool(page.compression in LOSSLESS and whole_bytes and not _is_indexed_colour(page))
+
+
+def _is_indexed_colour(page: Any) -> bool:
     """ImageJ also uses a palette, but as a look-up table for showing intensities."""
     return bool(page.photometric == PHOTOMETRIC.PALETTE and not page.is_imagej)
 

@@ -8,39 +8,31 @@ from typing import Any
 import numpy as np
 import tifffile
 from PIL import Image
-from tifffile import COMPRESSION, PHOTOMETRIC
+from tifffile import PHOTOMETRIC
 
 from metadn_plugin.images.pillow_formats import save_arguments
-from metadn_plugin.images.raster import Metadata, Picture, Raster
-from metadn_plugin.images.tiff import is_indexed_colour, stacks_of
+from metadn_plugin.images.raster import Picture, Raster
+from metadn_plugin.images.tiff import keeps_layout, stacks_of
 
-LOSSLESS = {COMPRESSION[name] for name in ("NONE", "LZW", "ADOBE_DEFLATE", "DEFLATE", "PACKBITS", "ZSTD", "LZMA")}
 ORIENTATION = 274
 
 
 def write(path: Path, picture: Picture) -> None:
+    pages: list[Any] = [None] * len(picture.rasters)
     if picture.format == "tiff":
         with tifffile.TiffFile(picture.path, _multifile=False) as source:
             pages = [stack.keyframe for stack in stacks_of(source)]
-            descriptive = source.is_ome and pages[0].description
-        if all(map(_can_swap_pixels, pages)):
+        if all(map(keeps_layout, pages)):
             shutil.copyfile(picture.path, path)
             _swap_pixels(path, picture.rasters)
             return
-        if descriptive or len(picture.rasters) > 1 or picture.rasters[0].axes not in ("YX", "YXS"):
-            _write_new(path, picture.rasters, picture.metadata, descriptive or None)
-            return
     raster = picture.rasters[0]
-    if raster.pixels.dtype == np.uint8 and (raster.rgb or raster.alpha or raster.pixels.ndim == 2):
+    plain = raster.axes == "YX" or (raster.axes == "YXS" and (raster.rgb or raster.alpha))
+    if len(pages) == 1 and plain and raster.pixels.dtype == np.uint8:
         # Pillow can write the camera's EXIF block, which tifffile cannot.
         Image.fromarray(raster.pixels).save(path, "tiff", **save_arguments(picture.metadata))
     else:
-        _write_new(path, picture.rasters, picture.metadata)
-
-
-def _can_swap_pixels(page: Any) -> bool:
-    whole_bytes = page.bitspersample == 8 * page.dtype.itemsize and page.fillorder == 1
-    return bool(page.compression in LOSSLESS and whole_bytes and not is_indexed_colour(page))
+        _write_new(path, picture, [page.description if page else "" for page in pages])
 
 
 def _swap_pixels(path: Path, rasters: list[Raster]) -> None:
@@ -89,11 +81,13 @@ def _swap_segments(file: Any, page: Any, segments: list[bytes]) -> None:
     page.tags[f"{kind}ByteCounts"].overwrite([len(segment) for segment in segments], dtype=number)
 
 
-def _write_new(path: Path, rasters: list[Raster], metadata: Metadata, ome_xml: str | None = None) -> None:
-    exif = Image.Exif()
+def _write_new(path: Path, picture: Picture, descriptions: list[str]) -> None:
+    """ImageJ and OME keep their axes in the description. tifffile's own, which is JSON, is made afresh."""
+    metadata, exif = picture.metadata, Image.Exif()
+    descriptions = ["" if text.startswith('{"shape"') else text for text in descriptions]
     exif.load(metadata.exif or b"")
     with tifffile.TiffWriter(path, ome=False) as tiff:
-        for index, raster in enumerate(rasters):
+        for raster, description in zip(picture.rasters, descriptions, strict=True):
             samples = raster.pixels.shape[raster.axes.index("S")] if "S" in raster.axes else 1
             cmyk = samples == 4 and not (raster.rgb or raster.alpha)
             tiff.write(
@@ -102,8 +96,8 @@ def _write_new(path: Path, rasters: list[Raster], metadata: Metadata, ome_xml: s
                 planarconfig=None if samples == 1 else "contig" if raster.axes.endswith("S") else "separate",
                 extrasamples=["unassalpha"] * raster.alpha or None,
                 compression="zlib",
-                description=ome_xml.encode() if ome_xml and not index else None,
-                metadata=None if ome_xml else {"axes": raster.axes},
+                description=description.encode() or None,
+                metadata=None if any(descriptions) else {"axes": raster.axes},
                 iccprofile=metadata.icc_profile,
                 resolution=metadata.dpi,
                 extratags=[(ORIENTATION, "H", 1, exif[ORIENTATION], True)] if ORIENTATION in exif else [],

@@ -13,9 +13,9 @@ from metadn_plugin.core.denoiser import Denoiser
 from metadn_plugin.core.fitting import set_fast_layout
 from metadn_plugin.core.muon import Muon
 from metadn_plugin.data.noisy_dataset import to_batch
-from metadn_plugin.errors import MetadnError, require
+from metadn_plugin.errors import require
 from metadn_plugin.models.validation import validate
-from metadn_plugin.options.checking import arguments_for, build, split_type, under
+from metadn_plugin.options.checking import build, construct, split_type, under
 from metadn_plugin.options.schema import Training
 from metadn_plugin.pipeline import ranks, saving
 from metadn_plugin.workarounds import import_basicsr
@@ -30,7 +30,12 @@ def linear_decay(optimizer: torch.optim.Optimizer, total_iter: int, hold: float 
     return torch.optim.lr_scheduler.LambdaLR(optimizer, lambda done: min(1, (1 - done / total_iter) / (1 - hold)))
 
 
-OPTIMIZERS: dict[str, Any] = {"Adam": torch.optim.Adam, "AdamW": torch.optim.AdamW, "SGD": torch.optim.SGD, "Muon": Muon}
+OPTIMIZERS: dict[str, Any] = {
+    "Adam": torch.optim.Adam,
+    "AdamW": torch.optim.AdamW,
+    "SGD": torch.optim.SGD,
+    "Muon": Muon,
+}
 SCHEDULERS: dict[str, Any] = {
     "LinearDecay": linear_decay,
     "MultiStepLR": stock_schedulers.MultiStepRestartLR,
@@ -69,7 +74,9 @@ class DenoiserModel(BaseModel):
         """The checks that need to know the model."""
         with under("path.pretrain_network_g"):
             given = opt["path"].get("pretrain_network_g")
-            require(given or (training and not cls.adapts), "is missing. Name pre-trained weights, such as builtin:rdn.")
+            require(
+                given or (training and not cls.adapts), "is missing. Name pre-trained weights, such as builtin:rdn."
+            )
         if training:
             with under("model_type"):
                 require(cls.training_options, f"{cls.__name__} does not train. Run it with `basicsr test`.")
@@ -84,7 +91,9 @@ class DenoiserModel(BaseModel):
             return {}
         states = checkpoints.read_states(source)
         key = checkpoints.START if self.is_train and paths.get("resume_state") else paths.get("param_key_g")
-        checkpoints.fill(self.net_g, checkpoints.choose_state(states, source, key), source, paths.get("strict_load_g", True))
+        checkpoints.fill(
+            self.net_g, checkpoints.choose_state(states, source, key), source, paths.get("strict_load_g", True)
+        )
         return states
 
     def copy_of_network(self, key: str) -> nn.Module:
@@ -139,16 +148,8 @@ class DenoiserModel(BaseModel):
 
 def _optimizer_and_scheduler(train: dict[str, Any], parameters: list[nn.Parameter]) -> tuple[list[Any], list[Any]]:
     with under("optim_g"):
-        optimizer = _construct(*split_type(train["optim_g"], OPTIMIZERS), parameters)
+        optimizer = construct(*split_type(train["optim_g"], OPTIMIZERS), parameters)
     with under("scheduler"):
         kind, settings = split_type(train.get("scheduler") or {"type": "MultiStepLR", "milestones": []}, SCHEDULERS)
         length = [train["total_iter"]] if kind is linear_decay else []
-        return [optimizer], [_construct(kind, settings, optimizer, *length)]
-
-
-def _construct(kind: Any, settings: dict[str, Any], *leading: Any) -> Any:
-    arguments = arguments_for(kind, settings, supplied=len(leading), typed=kind in (Muon, linear_decay))
-    try:
-        return kind(*leading, **arguments)
-    except (TypeError, ValueError, AssertionError) as error:
-        raise MetadnError(f"{error}. Check the values in {settings}.") from error
+        return [optimizer], [construct(kind, settings, optimizer, *length)]

@@ -39,6 +39,19 @@ def build(kind: Callable[..., Built], given: Any) -> Built:
     return kind(**arguments_for(kind, given))
 
 
+def construct(kind: Callable[..., Built], settings: Any, *leading: Any) -> Built:
+    """Build a network, optimiser or scheduler. Other libraries' are checked by name, and then by themselves."""
+    arguments = arguments_for(kind, settings, supplied=len(leading), typed=is_ours(kind))
+    try:
+        return kind(*leading, **arguments)
+    except (TypeError, ValueError, AssertionError, RuntimeError) as error:
+        raise MetadnError(f"{str(error).rstrip('.')}. Check the values in {settings}.") from error
+
+
+def is_ours(kind: Callable[..., Any]) -> bool:
+    return kind.__module__.startswith("metadn_plugin.")
+
+
 def arguments_for(kind: Callable[..., Any], given: Any, supplied: int = 0, typed: bool = True) -> dict[str, Any]:
     """Check a mapping against a signature, less its first `supplied` parameters. `typed` checks the values too."""
     require(isinstance(given, Mapping), f"must be a block of 'key: value' lines, not {given!r}.")

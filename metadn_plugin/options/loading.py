@@ -74,7 +74,7 @@ def _apply(options: dict[str, Any], override: str) -> None:
     block = options
     for key in (*parents, last):
         require(isinstance(block, dict), f"{source}: '{key}' is not inside a block of keys.")
-        near = [] if key in block else difflib.get_close_matches(key, list(map(str, block)), 1, cutoff=0.85)
+        near = [] if key in block else difflib.get_close_matches(key, list(map(str, block)), 1, cutoff=0.8)
         require(not near, f"{source}: there is no '{key}'. Did you mean '{''.join(near)}'? If not, add it to the file.")
         if key is not last:
             if block.get(key) is None:

@@ -7,11 +7,11 @@ from typing import Any
 
 import torch
 
-from metadn_plugin.checkpoints import locate
+from metadn_plugin.checkpoints import choose_state, fill, locate, read_states
 from metadn_plugin.data.noisy_dataset import NoisyImageDataset
 from metadn_plugin.errors import require, suggest
 from metadn_plugin.models.base import DenoiserModel
-from metadn_plugin.options.checking import arguments_for, build, split_type, under
+from metadn_plugin.options.checking import arguments_for, build, construct, is_ours, split_type, under
 from metadn_plugin.options.schema import Logger, ModelOptions
 from metadn_plugin.workarounds import import_basicsr
 
@@ -22,7 +22,10 @@ def check_options(opt: Options, anchors: set[str], training: bool) -> None:
     """The plugin's models have a closed set of keys. Other models may read any key, so they get the common checks."""
     with under("model_type"):
         models = _registered("MODEL")
-        require(opt.get("model_type") in list(models), f"'{opt.get('model_type')}' is unknown. {suggest(opt.get('model_type'), models)}")
+        require(
+            opt.get("model_type") in list(models),
+            f"'{opt.get('model_type')}' is unknown. {suggest(opt.get('model_type'), models)}",
+        )
     model = models[opt["model_type"]]
     ours = isinstance(model, type) and issubclass(model, DenoiserModel)
     if ours:
@@ -33,14 +36,39 @@ def check_options(opt: Options, anchors: set[str], training: bool) -> None:
     for key in (key for key in opt if str(key).startswith("network_")):
         with under(key):
             network, settings = split_type(opt[key], _registered("ARCH"))
-            opt[key] = {"type": _type_name(opt[key])} | arguments_for(network, settings, typed=_is_ours(network))
+            opt[key] = {"type": _type_name(opt[key])} | arguments_for(network, settings, typed=is_ours(network))
     with under("path"):
         _check_paths(opt["path"])
+    _check_metrics_and_losses(opt, training)
     for key, dataset in opt["datasets"].items():
         with under(f"datasets.{key}"):
             _check_dataset(dataset, key.split("_")[0], training, ours)
     if ours:
         model.check(opt, training)  # type: ignore[attr-defined]
+    if ours or is_ours(_registered("ARCH").get(opt.get("network_g", {}).get("type"), dict)):
+        _check_weights(opt)
+
+
+def _check_metrics_and_losses(opt: Options, training: bool) -> None:
+    for name, block in ((opt.get("val") or {}).get("metrics") or {}).items():
+        with under(f"val.metrics.{name}"):
+            metric, settings = split_type(block, _registered("METRIC"))
+            if metric.__name__ in ("calculate_psnr", "calculate_ssim"):
+                arguments_for(metric, settings, supplied=2, typed=False)
+    for name in ("pixel_opt", "perceptual_opt", "gan_opt"):
+        if training and opt["train"].get(name):
+            with under(f"train.{name}"):
+                arguments_for(*split_type(opt["train"][name], _registered("LOSS")), typed=False)
+
+
+def _check_weights(opt: Options) -> None:
+    """Now, because BasicSR sets an earlier run of this name aside before it builds the network."""
+    with under("network_g"):
+        network, paths = construct(*split_type(opt["network_g"], _registered("ARCH"))), opt["path"]
+    if source := paths.get("pretrain_network_g"):
+        with under("path.pretrain_network_g"):
+            state = choose_state(read_states(source), source, paths.get("param_key_g"))
+            fill(network, state, source, paths.get("strict_load_g", True))
 
 
 def _registered(kind: str) -> dict[str, Callable[..., Any]]:
@@ -50,10 +78,6 @@ def _registered(kind: str) -> dict[str, Callable[..., Any]]:
 
 def _type_name(block: Any) -> str:
     return str(block["type"] if isinstance(block, dict) else block)
-
-
-def _is_ours(entry: Callable[..., Any]) -> bool:
-    return entry.__module__.startswith("metadn_plugin.")
 
 
 def _require_blocks(opt: Options, keys: list[str]) -> None:
@@ -94,7 +118,10 @@ def _check_schedule(opt: Options) -> None:
 
 
 def _count(value: Any) -> int:
-    require(isinstance(value, int | float) and value >= 1 and value % 1 == 0, f"must be a whole number, 1 or more, not {value!r}.")
+    require(
+        isinstance(value, int | float) and value >= 1 and value % 1 == 0,
+        f"must be a whole number, 1 or more, not {value!r}.",
+    )
     return int(value)
 
 

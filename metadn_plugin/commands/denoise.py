@@ -1,0 +1,60 @@
+"""`metadn denoise`."""
+
+import os
+import sys
+from argparse import Namespace
+
+from metadn_plugin.batch.plan import make_plan
+
+
+def run(arguments: Namespace) -> int:
+    plan = make_plan(arguments.inputs, arguments.output, arguments.format)
+    rank, ranks = _place_in_launch()
+    for note in plan.notes if rank == 0 else ():
+        print(f"metadn: passed over {note}", file=sys.stderr)
+
+    from tqdm import tqdm
+
+    from metadn_plugin.batch.report import summarise, write_report
+    from metadn_plugin.batch.runner import Outcome, Runner
+    from metadn_plugin.core.adaptation import AdaptSettings
+
+    settings = AdaptSettings(steps=arguments.steps, seed=arguments.seed)
+    runner = Runner(
+        plan.record,
+        arguments.weights,
+        settings,
+        arguments.sigma,
+        arguments.format,
+        arguments.device,
+        arguments.overwrite,
+    )
+    jobs = plan.jobs[rank::ranks]
+    outcomes: list[Outcome] = []
+    with tqdm(total=len(jobs), unit="image", disable=None, leave=False) as progress:
+
+        def show(outcome: Outcome) -> None:
+            outcomes.append(outcome)
+            if outcome.entry:
+                facts = "done before" if outcome.skipped else summarise(outcome.entry)
+                progress.write(f"[{len(outcomes)}/{len(jobs)}] {outcome.job.target}: {facts}")
+                sys.stdout.flush()
+            else:
+                progress.write(f"metadn: error: {outcome.error}", file=sys.stderr)
+            progress.update()
+
+        runner.run(jobs, show)
+    if arguments.report:
+        stem = "metadn-report" + f"-rank{rank}" * (ranks > 1)
+        print(f"Report: {write_report(arguments.output, outcomes, runner.recipe, stem)}")
+    failures = sum(outcome.entry is None for outcome in outcomes)
+    if failures and len(jobs) > 1:
+        print(f"metadn: {failures} of {len(jobs)} files failed; the others are done.", file=sys.stderr)
+    return int(failures > 0)
+
+
+def _place_in_launch() -> tuple[int, int]:
+    """Only torchrun's own RANK counts: a stray one must not make a lone process skip files."""
+    if "TORCHELASTIC_RUN_ID" not in os.environ:
+        return 0, 1
+    return int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])

@@ -1,0 +1,108 @@
+"""The `metadn` command's arguments. Each sub-command's work is in the module of its name."""
+
+import argparse
+import math
+from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from metadn_plugin import __version__
+from metadn_plugin.commands.reporting import exit_status_of
+from metadn_plugin.images.names import SUFFIXES
+
+
+def main(argv: list[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="metadn", description="Denoisers that adapt to the image in front of them.")
+    parser.add_argument("--version", action="version", version=f"metadn {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, summary, add_arguments in (
+        ("denoise", "clean images, with no need for clean ones", _denoise),
+        ("evaluate", "score a checkpoint against clean images", _evaluate),
+        ("prepare", "cut a folder of images into an LMDB store for training", _prepare),
+        ("export", "turn a checkpoint into a compact .safetensors file", _export),
+    ):
+        add_arguments(commands.add_parser(name, help=summary, description=summary))
+    arguments = parser.parse_args(argv)
+    return exit_status_of("metadn", lambda: import_module(f"{__package__}.{arguments.command}").run(arguments))
+
+
+def _at_least(lowest: int, kind: type = int) -> Callable[[str], Any]:
+    def parse(text: str) -> Any:
+        try:
+            if lowest <= kind(text) < math.inf:
+                return kind(text)
+        except ValueError:
+            pass
+        number = "whole number" if kind is int else "number such as 2.5"
+        raise argparse.ArgumentTypeError(f"must be a {number}, {lowest} or more, not {text!r}")
+
+    return parse
+
+
+def _format(text: str) -> str:
+    return next((name for name, suffixes in SUFFIXES.items() if f".{text.lower().lstrip('.')}" in suffixes), text)
+
+
+def _network_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--weights",
+        default="builtin:default",
+        metavar="FILE",
+        help="a checkpoint, or builtin:rdn (default: the shipped network)",
+    )
+    add(
+        "--steps",
+        type=_at_least(0),
+        metavar="N",
+        help="adaptation steps; 0 is the frozen network (default: by image size)",
+    )
+    add("--seed", type=int, default=0, metavar="N", help="the same seed repeats a result (default: 0)")
+    add("--device", metavar="D", help="cpu, cuda, cuda:1 or mps (default: the best one present)")
+    add("--overwrite", action="store_true", help="replace existing files, but never an input")
+
+
+def _denoise(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("inputs", nargs="+", type=Path, metavar="INPUT", help="image files, or folders of them")
+    add("-o", "--output", type=Path, required=True, metavar="FOLDER", help="each output keeps its input's name")
+    _network_arguments(parser)
+    add(
+        "--sigma",
+        type=_at_least(0, float),
+        metavar="S",
+        help="the noise's deviation in the image's own units (default: measured)",
+    )
+    add("--format", type=_format, choices=list(SUFFIXES), help="the outputs' format (default: each input's own)")
+    add("--report", action="store_true", help="write a before/after page, metadn-report.html, beside the outputs")
+
+
+def _evaluate(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("clean", metavar="CLEAN", help="a folder or an LMDB store of clean images")
+    source = parser.add_mutually_exclusive_group(required=True).add_argument
+    source(
+        "--sigma", type=_at_least(0, float), metavar="S", help="add white noise of this deviation on 0-255, unclipped"
+    )
+    source("--noise", metavar="YAML", help="add any noise, such as '{sigma: 25, clip: true, bits: 8}'")
+    source("--noisy", metavar="FOLDER", help="real noisy images with the clean ones' names")
+    _network_arguments(parser)
+    add("--limit", type=_at_least(1), metavar="N", help="score only the first N images")
+    add("--csv", type=Path, metavar="FILE", help="also write the scores here")
+
+
+def _prepare(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("folder", type=Path, metavar="FOLDER", help="clean images, in sub-folders too")
+    add("-o", "--output", type=Path, required=True, metavar="NAME.lmdb")
+    add("--size", type=_at_least(1), default=480, metavar="N", help="the side of a sub-image (default: 480)")
+    add("--step", type=_at_least(1), metavar="N", help="the distance between sub-images (default: half the side)")
+    add("--threads", type=_at_least(1), metavar="N", help="default: one for each core")
+
+
+def _export(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("checkpoint", metavar="CHECKPOINT")
+    add("-o", "--output", type=Path, required=True, metavar="NAME.safetensors")
+    add("--half", action="store_true", help="store 16-bit floats, at half the size")

@@ -1,0 +1,213 @@
+import copy
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from support import SHARED, as_tensor, assert_same, needs_shared, photo, psnr, tiny_network, with_noise
+from torch import nn
+from torch.nn import functional as F
+
+from metadn_plugin import MetadnError, adapt, denoise, meta_train
+from metadn_plugin.core.adaptation import AdaptSettings, adapt_copy
+from metadn_plugin.core.fitting import Fitted
+from metadn_plugin.core.inner_optimizer import plain_adam, scale_aware_adam
+from metadn_plugin.core.meta import reptile_gradient
+from metadn_plugin.core.noise import Noise
+from metadn_plugin.core.objectives import Batch, Renoise
+from metadn_plugin.core.randomness import Dice
+
+NOISY = with_noise(photo())
+
+
+def test_reptile_step_by_hand():
+    """A task takes two SGD steps of rate 1/4 on (w - c)^2, and each halves the distance to c.
+
+    From w = 1, the task c = 5 ends at 4 and the task c = -1 at -0.5. They move by 3 and -1.5, or 0.75 on average,
+    so with eps = 0.2 the new start is 1.15.
+    """
+    start = nn.Linear(1, 1, bias=False)
+    nn.init.ones_(start.weight)
+
+    def learn(centre):
+        learner = copy.deepcopy(start)
+        for _ in range(2):
+            loss = (learner.weight.sum() - centre) ** 2
+            learner.weight.data -= torch.autograd.grad(loss, learner.weight)[0] / 4
+        return learner, loss.detach()
+
+    loss = reptile_gradient(start, [5, -1], learn)
+    torch.optim.SGD(start.parameters(), lr=0.2).step()
+    assert start.weight.item() == pytest.approx(1.15)
+    assert loss.item() == pytest.approx((2**2 + 1**2) / 2)
+
+
+def test_plain_inner_optimizer_is_torchs_adam():
+    ours, theirs, images = tiny_network(), tiny_network(), as_tensor(NOISY)
+    inner, adam = plain_adam(ours), torch.optim.Adam(theirs.parameters(), 1e-3, eps=1e-12)
+    for _ in range(4):
+        inner.step(ours(images).square().mean(), 1e-3)
+        adam.zero_grad()
+        theirs(images).square().mean().backward()
+        adam.step()
+    assert_same(ours.state_dict(), theirs.state_dict(), 1e-5)
+
+
+def test_scale_aware_step_ignores_the_inputs_scale_and_offset():
+    torch.manual_seed(0)
+    inputs, target, layer = torch.randn(500, 4), torch.randn(500, 2), nn.Linear(4, 2)
+    shifted, other = 30 * inputs + 100, copy.deepcopy(layer)
+    other.weight.data /= 30
+    other.bias.data -= 100 * other.weight.data.sum(1)
+    before = layer(inputs).detach()
+    for network, given in ((layer, inputs), (other, shifted)):
+        optimizer = scale_aware_adam(network, lambda network=network, given=given: network(given))
+        optimizer.step(F.mse_loss(network(given), target), 0.1)
+    assert_same(layer(inputs), other(shifted), 1e-4)
+    assert (layer(inputs) - before).std() > 0.02
+
+
+def test_step_size_is_the_papers_epsilon():
+    images, start = as_tensor(NOISY), tiny_network()
+    scene = Batch(images, [Noise(sigma=20)], estimate=images)
+
+    def move(epsilon):
+        settings = AdaptSettings(steps=1, objective=(Renoise(),), optimizer="adam", step_size=epsilon)
+        return (
+            adapt_copy(Fitted(start, images), scene, settings, Dice(0))[0].network.model[0].weight
+            - start.model[0].weight
+        )
+
+    assert move(1).abs().max() > 1e-3
+    assert_same(move(0.25), move(1) / 4, 1e-6)
+
+
+def test_one_image_leaves_no_trace_on_the_next():
+    network = tiny_network(batch_norm=True).train()
+    weights, stream = copy.deepcopy(network.state_dict()), torch.get_rng_state()
+    alone = denoise(NOISY, model=network, steps=4)
+    denoise(with_noise(photo()[::-1], 40), model=network, steps=4)
+    assert np.array_equal(alone, denoise(NOISY, model=network, steps=4))
+    assert_same(network.state_dict(), weights)
+    assert network.training and torch.equal(stream, torch.get_rng_state())
+
+
+def test_a_seed_repeats_a_result():
+    first, again, other = (denoise(NOISY / 255, model=tiny_network(), steps=4, seed=seed) for seed in (1, 1, 2))
+    assert np.array_equal(first, again)
+    assert not np.array_equal(first, other)
+
+
+def test_no_steps_is_the_networks_own_float32_output():
+    network = tiny_network()
+    expected = network(as_tensor(NOISY))[0].permute(1, 2, 0).detach().numpy()
+    np.testing.assert_allclose(denoise(np.float32(NOISY / 255), model=network, steps=0), expected, atol=1e-6)
+
+
+def test_sigma_is_in_the_images_own_units():
+    network = tiny_network()
+    eight = denoise(NOISY, model=network, sigma=20, steps=4)
+    sixteen = denoise(NOISY.astype(np.uint16) * 257, model=network, sigma=20 * 257, steps=4)
+    assert np.abs(sixteen / 257 - eight).max() < 0.6
+    with pytest.raises(MetadnError, match="own units"):
+        denoise(NOISY / 255, model=network, sigma=20)
+
+
+@needs_shared
+def test_adapting_improves_the_published_dncnn():
+    from metadn_plugin.images.files import read_pixels
+
+    clean = read_pixels(SHARED / "test/Urban50/img_005.png")[100:292, 200:392]
+    frozen, adapted = (
+        psnr(denoise(with_noise(clean, 25), model=SHARED / "weights/dncnn_color_blind.pth", steps=steps), clean)
+        for steps in (0, None)
+    )
+    assert adapted > frozen + 0.35
+
+
+@pytest.mark.parametrize(
+    "noise", [Noise(sigma=20, blur=0.6), Noise(sigma=15, demosaic=True), Noise(sigma=20, chroma=0.3), Noise(sigma=3, gamma=2.2)]
+)
+@pytest.mark.parametrize("sigma", [None, 20 / 255])
+def test_noise_that_is_not_white_is_never_adapted_to_as_white(noise, sigma):
+    clean = as_tensor(photo(160))
+    noisy = noise.add_to(clean, Dice(0))
+    frozen, default = (psnr(denoise(noisy, sigma=sigma, steps=steps), clean, peak=1) for steps in (0, None))
+    assert default > frozen - 0.3
+
+
+class Awkward(nn.Module):
+    """Needs sides that 8 divides and the default layout, changes its input, and has attention, norms and groups."""
+
+    def __init__(self):
+        super().__init__()
+        self.down = nn.Sequential(nn.PixelUnshuffle(8), nn.Conv2d(192, 16, 3, padding=1), nn.BatchNorm2d(16))
+        self.grouped = nn.Conv2d(16, 16, 3, padding=1, groups=4)
+        self.norm, self.attention = nn.LayerNorm(16), nn.MultiheadAttention(16, 2)
+        self.mix, self.unused = nn.Linear(16, 16), nn.Linear(2, 2)
+        self.up = nn.ConvTranspose2d(16, 3, 8, 8, bias=False)
+
+    def forward(self, images):
+        images -= 0.5
+        features = self.grouped(self.down(images))
+        tokens = self.norm(features.view(len(images), -1).view(len(images), 16, -1).permute(2, 0, 1))
+        tokens = self.mix(self.attention(tokens, tokens, tokens)[0])
+        return images + 0.5 + self.up(features + tokens.permute(1, 2, 0).reshape(features.shape))
+
+
+def test_a_network_never_seen_before_adapts():
+    torch.manual_seed(0)
+    network, noisy, clean = Awkward(), NOISY[:91, :77], photo()[:91, :77]
+    frozen, adapted = (psnr(denoise(noisy, model=network, steps=steps), clean) for steps in (0, 20))
+    assert adapted > frozen + 0.1
+
+
+@pytest.mark.parametrize("context", [torch.enable_grad, torch.no_grad, torch.inference_mode])
+def test_adapt_returns_a_changed_copy(context):
+    network = tiny_network().requires_grad_(False)
+    with context():
+        adapted = adapt(network, as_tensor(NOISY), steps=2)
+    assert type(adapted) is type(network)
+    assert_same(network.state_dict(), tiny_network().state_dict())
+    assert not torch.equal(adapted.model[0].weight, network.model[0].weight)
+
+
+def test_meta_train_moves_towards_a_better_start():
+    network, clean, noisy = tiny_network(), as_tensor(photo(48)), as_tensor(with_noise(photo(48)))
+    start = meta_train(network, [clean] * 10, noise={"sigma": 20}, steps=8, step_size=1)
+    assert F.mse_loss(start(noisy), clean) < 0.97 * F.mse_loss(network(noisy), clean)
+    assert_same(network.state_dict(), tiny_network().state_dict())
+
+
+def test_grey_and_colour_networks_take_either_image():
+    grey = tiny_network(num_in_ch=1)
+    assert np.array_equal(denoise(NOISY, model=grey, steps=0)[..., 1], denoise(NOISY[..., 1], model=grey, steps=0))
+    assert denoise(NOISY[..., 0], model=nn.Sequential(tiny_network()), steps=2).shape == NOISY.shape[:2]
+
+
+@pytest.mark.parametrize("steps", [0, 2])
+def test_nan_weights_are_an_error(steps):
+    network = tiny_network()
+    network.model[0].weight.data[0] = torch.nan
+    with pytest.raises(MetadnError, match="NaN"):
+        denoise(NOISY, model=network, steps=steps)
+
+
+def test_a_network_that_changes_the_size_is_an_error():
+    with pytest.raises(MetadnError, match="same shape"):
+        denoise(NOISY, model=nn.Conv2d(3, 3, 3))
+
+
+@pytest.mark.parametrize(
+    ("code", "absent"),
+    [
+        ("import metadn_plugin, numpy; metadn_plugin.denoise(numpy.eye(40), steps=1)", "basicsr"),
+        ("from metadn_plugin.commands.metadn_main import main; main(['denoise', '--help'])", "torch"),
+        ("from metadn_plugin.commands.metadn_main import main; main(['denoise', 'gone', '-o', 'out'])", "torch"),
+        ("from metadn_plugin.commands.basicsr_main import main; sys.argv[1:] = ['--help']; main()", "torch"),
+    ],
+)
+def test_heavy_imports_are_avoided(code, absent):
+    script = f"import atexit, sys; atexit.register(lambda: print({absent!r} in sys.modules)); {code}"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).endswith("False\n")
