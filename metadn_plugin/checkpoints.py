@@ -123,7 +123,7 @@ def fill(network: nn.Module, state: State, name: str | Path, strict: bool = True
 
 
 def load_networks(name: str | Path) -> tuple[nn.Module, nn.Module]:
-    """The teacher and the start, with the network worked out from the weights. They are one object unless meta-trained."""
+    """The teacher and the start, worked out from the weights alone. They are one object unless meta-trained."""
     states = read_states(name)
     start = _network_for(choose_state(states, name), name)
     return _network_for(states[TEACHER], name) if TEACHER in states else start, start

@@ -37,7 +37,7 @@ def run_stages(denoiser: Denoiser, noisy: Tensor, noise: Noise | None, settings:
 
 
 def score_stages(stages: dict[str, Stage], clean: Tensor, eight_bit: bool) -> dict[str, float]:
-    """Results for 8-bit images are clipped and rounded first, as in the literature; the noisy input is left as it is."""
+    """Results for 8-bit images are clipped and rounded first, as in the literature. The noisy input is not."""
     scores = {}
     reference = _channels_last(clean)
     for name, stage in stages.items():

@@ -5,7 +5,7 @@ from metadn_plugin.workarounds import import_basicsr, register_giving_way
 
 
 def register() -> None:
-    """Call it before importing basicsr. Calling it again does no harm, and a project's own class of the same name wins."""
+    """Call it before importing basicsr. A second call does no harm, and a project's class of the same name wins."""
     registries = import_basicsr("utils.registry")
 
     from metadn_plugin.data.noisy_dataset import NoisyImageDataset

@@ -15,7 +15,7 @@ from metadn_plugin.core.denoiser import Denoiser
 from metadn_plugin.core.fitting import set_fast_layout
 from metadn_plugin.core.intensity import IntensityRange
 from metadn_plugin.core.noise import Noise
-from metadn_plugin.core.noise_estimate import excess_noise, is_clipped, measure_noise
+from metadn_plugin.core.noise_estimate import is_clipped, measure_noise, nonwhite_level
 from metadn_plugin.core.runtime import pick_device, reused_heap
 from metadn_plugin.errors import require
 from metadn_plugin.images.raster import Raster
@@ -82,7 +82,7 @@ def _restore_in_place(part: np.ndarray, denoiser: Denoiser, settings: AdaptSetti
     noise = noise_of(noisy, sigma, intensity.span)
     network = denoiser.adapted_to(noisy, noise, settings)
     clean, adapted = denoiser.run(network, noisy), network is not denoiser.teacher
-    level = noise.sigma if adapted or sigma is not None else excess_noise(noisy, clean) or noise.sigma
+    level = noise.sigma if adapted or sigma is not None else nonwhite_level(noisy, clean) or noise.sigma
     del noisy
     stored = intensity.to_stored(clean.permute(0, 2, 3, 1), part.dtype).reshape(source.shape)
     changed = ~(kept | np.reshape(constant, (-1, 1, 1, 1)))

@@ -1,6 +1,7 @@
 import copy
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from metadn_plugin.core.meta import reptile_gradient
 from metadn_plugin.core.noise import Noise
 from metadn_plugin.core.objectives import Batch, Renoise
 from metadn_plugin.core.randomness import Dice
+from metadn_plugin.restoration import open_denoiser
 
 NOISY = with_noise(photo())
 
@@ -127,7 +129,8 @@ def test_adapting_improves_the_published_dncnn():
 
 
 @pytest.mark.parametrize(
-    "noise", [Noise(sigma=20, blur=0.6), Noise(sigma=15, demosaic=True), Noise(sigma=20, chroma=0.3), Noise(sigma=3, gamma=2.2)]
+    "noise",
+    [Noise(sigma=20, blur=0.6), Noise(sigma=15, demosaic=True), Noise(sigma=20, chroma=0.3), Noise(sigma=3, gamma=2.2)],
 )
 @pytest.mark.parametrize("sigma", [None, 20 / 255])
 def test_noise_that_is_not_white_is_never_adapted_to_as_white(noise, sigma):
@@ -135,6 +138,13 @@ def test_noise_that_is_not_white_is_never_adapted_to_as_white(noise, sigma):
     noisy = noise.add_to(clean, Dice(0))
     frozen, default = (psnr(denoise(noisy, sigma=sigma, steps=steps), clean, peak=1) for steps in (0, None))
     assert default > frozen - 0.3
+
+
+def test_steps_that_do_harm_are_not_handed_back():
+    noisy, denoiser = as_tensor(NOISY), open_denoiser("builtin:default", "cpu")
+    reckless = AdaptSettings(steps=3, lr=0.3)
+    assert denoiser.adapted_to(noisy, Noise(sigma=20), reckless) is denoiser.teacher
+    assert denoiser.adapted_to(noisy, Noise(sigma=20), replace(reckless, guard=False)) is not denoiser.teacher
 
 
 class Awkward(nn.Module):

@@ -11,7 +11,8 @@ from support import assert_same, command, events, files_in, option_file, options
 
 
 def test_basicsr_imports_after_register():
-    script = "import metadn_plugin; metadn_plugin.register(); import basicsr.data.degradations as d; print(d.rgb_to_grayscale)"
+    script = "import metadn_plugin; metadn_plugin.register(); "
+    script += "import basicsr.data.degradations as module; print(module.rgb_to_grayscale)"
     assert "function rgb_to_grayscale" in command(sys.executable, "-c", script)
 
 

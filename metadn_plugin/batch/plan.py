@@ -43,7 +43,7 @@ def make_plan(inputs: list[Path], folder: Path, image_format: str | None) -> Pla
     record = Record(folder)
     earlier = {output.resolve() for output in record.entries}
     jobs: dict[Path, Job] = {}
-    notes = []
+    notes: list[str] = []
     for source, name, scanned in found:
         if scanned and source.suffix.lower() not in READABLE:
             notes += filter(None, [advice_for(source)])

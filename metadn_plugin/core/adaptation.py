@@ -21,6 +21,7 @@ from metadn_plugin.errors import require
 PIXELS_PER_STEP = 5000
 FEWEST_STEPS, MOST_STEPS = 30, 300
 WARM_UP = 0.15
+CHECK_PATCHES, CHECK_SIDE = 24, 64
 # A larger image is represented by crops: the steps would not visit more, so the teacher need not clean more.
 SCENE_PIXELS, SCENE_CROP = 2_000_000, 256
 
@@ -34,7 +35,7 @@ class AdaptSettings:
     patch_size: int | None = 64
     patches: int = 2
     optimizer: Literal["scale_aware", "adam"] = "scale_aware"
-    lr: float = 3e-3
+    lr: float = 2e-3
     step_size: float = 1.0
     precision: Precision = "auto"
     guard: bool = True
@@ -91,6 +92,23 @@ def adapt_copy(start: Fitted, scene: Batch, settings: AdaptSettings, dice: Dice)
         optimizer.step(loss, settings.lr * rate * settings.step_size)
         total += loss.detach()
     return network, total / max(1, steps)
+
+
+def safest(candidates: Sequence[Fitted], scene: Batch, dice: Dice) -> Fitted:
+    """The network with the least R2R risk, which is its error plus a constant. All see the same patches and noise."""
+    side = min(CHECK_SIDE, *scene.noisy.shape[2:])
+    sample, seed = next(_patches(scene, CHECK_PATCHES, side, dice)), dice.getrandbits(63)
+    with torch.no_grad():
+        return min(candidates, key=lambda network: float(R2R()(network, sample, Dice(seed))))
+
+
+def halfway(start: Fitted, adapted: Fitted) -> Fitted:
+    """Half the change keeps about three quarters of what was learned, and a quarter of the steps' random error."""
+    network = copy.deepcopy(adapted)
+    with torch.no_grad():
+        for weight, origin in zip(network.parameters(), start.parameters(), strict=True):
+            weight.lerp_(origin, 0.5)
+    return network
 
 
 def _warm_up_and_decay(steps: int) -> list[float]:

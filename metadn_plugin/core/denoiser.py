@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor, nn
 
-from metadn_plugin.core.adaptation import AdaptSettings, adapt_copy, all_finite, observe
+from metadn_plugin.core.adaptation import AdaptSettings, adapt_copy, all_finite, halfway, observe, safest
 from metadn_plugin.core.fitting import Fitted
 from metadn_plugin.core.noise import Noise
-from metadn_plugin.core.noise_estimate import excess_noise
+from metadn_plugin.core.noise_estimate import nonwhite_level
 from metadn_plugin.core.randomness import Dice
 from metadn_plugin.core.tiling import predict
 from metadn_plugin.errors import require
@@ -28,15 +28,15 @@ class Denoiser:
         if settings.steps == 0 or (white and not noise.sigma):
             return self.teacher
         dice = Dice(int(settings.seed))
-        scene = observe(Fitted(self.teacher, noisy), noisy, [noise] * len(noisy), settings, self.device, dice)
+        teacher, start = Fitted(self.teacher, noisy), Fitted(self.start, noisy)
+        scene = observe(teacher, noisy, [noise] * len(noisy), settings, self.device, dice)
         assert scene.estimate is not None
         # Adapting to the white part alone would teach the network to keep the rest.
-        if settings.guard and white and excess_noise(scene.noisy, scene.estimate):
+        if settings.guard and white and nonwhite_level(scene.noisy, scene.estimate):
             return self.teacher
-        steps = settings.steps_for(noisy)
-        adapted, _ = adapt_copy(Fitted(self.start, noisy), scene, replace(settings, steps=steps), dice)
+        adapted, _ = adapt_copy(start, scene, replace(settings, steps=settings.steps_for(noisy)), dice)
         require(all_finite(adapted), "the loss turned NaN while adapting. Check the weights, or lower adapt.lr.")
-        return adapted.network
+        return (safest([teacher, halfway(start, adapted), adapted], scene, dice) if settings.guard else adapted).network
 
     def run(self, network: nn.Module, noisy: Tensor) -> Tensor:
         result = predict(Fitted(network, noisy), noisy, self.device)

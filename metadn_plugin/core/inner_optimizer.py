@@ -88,6 +88,7 @@ def scale_aware_adam(network: nn.Module, run: Callable[[], object]) -> InnerAdam
             mean = mean.view(groups, -1).repeat_interleave(len(layer.weight) // groups, 0) if groups > 1 else mean[None]
             centred[layer] = Centred(layer.weight, layer.bias, mean.view(*mean.shape, *[1] * (layer.weight.ndim - 2)))
         size_in, size_out = given.square().mean().sqrt(), made.square().mean().sqrt()
+        size_out = torch.where(size_out > 0, size_out, 0.1 * size_in)  # a layer that was initialised to zero
         scales[layer.weight] = torch.where(size_in > 1e-6, size_out / size_in, 0) / layer.weight[0].numel() ** 0.5
         if layer.bias is not None:
             scales[layer.bias] = size_out

@@ -26,7 +26,7 @@ class Muon(torch.optim.Optimizer):
         params = list(params)
         hidden = [p for p in params if p.ndim > 1][1:-1]
         rest = [p for p in params if not any(p is weight for weight in hidden)]
-        groups = [{"params": hidden}, {"params": rest, "lr": adam_lr}]
+        groups: list[dict[str, Any]] = [{"params": hidden}, {"params": rest, "lr": adam_lr}]
         super().__init__(groups, {"lr": lr, "momentum": momentum, "weight_decay": weight_decay})
 
     @torch.no_grad()

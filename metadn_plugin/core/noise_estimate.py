@@ -9,7 +9,7 @@ from metadn_plugin.core.randomness import Dice
 
 MOST_PATCHES = 30_000
 PATCHES_PER_DIMENSION = 8
-REMOVED_TOLERANCE, LEVEL_TOLERANCE = 1.1, 1.25
+UNEVEN, REMOVES_MORE, SHOWS_MORE = 1.4, 1.1, 1.25  # ratios of noise levels
 
 
 def is_clipped(images: Tensor) -> bool:
@@ -26,25 +26,25 @@ def measure_noise(images: Tensor) -> Noise:
     return Noise(sigma=255 * _noise_floor(_usable_patches(images)), clip=is_clipped(images))
 
 
-def excess_noise(noisy: Tensor, cleaned: Tensor) -> float | None:
-    """The deviation of what a network removed, on 0-255, if the image has noise beyond white; otherwise None.
+def nonwhite_level(noisy: Tensor, cleaned: Tensor) -> float | None:
+    """None if the noise is white and even. Otherwise its level on 0-255, going by what a network removed.
 
-    Both must hold: the network removes more than the white noise, and the image itself shows more noise at half size,
-    in single channels, or in its darks or lights. A poor network passes the first test, and fine texture the second.
+    It is uneven if the darks and the lights differ. It is correlated if the network removes more than the white
+    noise, and the image also shows more at half size or in single channels. A poor network would pass the first of
+    these two tests alone, and fine texture the second.
     """
     stride = max(1, round((noisy.numel() / 1e6) ** 0.5))
     removed = float((noisy[..., ::stride, ::stride] - cleaned[..., ::stride, ::stride]).square().mean().sqrt())
     patches = _usable_patches(noisy)
-    white = _noise_floor(patches)
-    if removed <= REMOVED_TOLERANCE * white:
+    white, by_brightness = _noise_floor(patches), patches[patches.mean(1).argsort()]
+    share = max(len(patches) // 10, 2 * PATCHES_PER_DIMENSION * patches.shape[1])
+    ends = [_noise_floor(by_brightness[:share]), _noise_floor(by_brightness[-share:])]
+    if max(ends) > UNEVEN * min(ends):
+        return 255 * max(removed, white)
+    if removed <= REMOVES_MORE * white:
         return None
-    by_brightness = patches[patches.mean(1).argsort()]
-    share = max(len(patches) // 10, PATCHES_PER_DIMENSION * patches.shape[1])
-    levels = [_noise_floor(by_brightness[:share]), _noise_floor(by_brightness[-share:])]
-    levels += [_noise_floor(_usable_patches(channel)) for channel in noisy.split(1, 1)]
-    if min(noisy.shape[2:]) >= 2:
-        levels.append(2 * _noise_floor(_usable_patches(F.avg_pool2d(noisy, 2))))
-    return 255 * removed if max(levels) > LEVEL_TOLERANCE * white else None
+    views = [*noisy.split(1, 1), *([2 * F.avg_pool2d(noisy, 2)] if min(noisy.shape[2:]) > 1 else [])]
+    return 255 * removed if any(_noise_floor(_usable_patches(view)) > SHOWS_MORE * white for view in views) else None
 
 
 def _usable_patches(images: Tensor) -> Tensor:

@@ -16,7 +16,7 @@ class NoiseFamily:
     """Each kind maps `Noise` fields to a value, a range `[low, high]` or a range `{log: [low, high]}`."""
 
     def __init__(self, description: Mapping[str, Any] | Sequence[Mapping[str, Any]]) -> None:
-        kinds = list(description) if isinstance(description, list | tuple) else [description]
+        kinds: list[Any] = list(description) if isinstance(description, list | tuple) else [description]
         require(
             kinds and all(isinstance(kind, Mapping) for kind in kinds),
             "noise must be a mapping such as {sigma: 25}, or a list of them.",

@@ -87,9 +87,11 @@ class R2R(Objective):
 
     The two noises are uncorrelated only if z has the real noise's covariance; with too weak a z, f learns to keep
     noise. A clipped Y is biased towards grey, so f's output gets the same bias before it is compared.
+    `mirrored` takes half the batch with z and with -z, which cancels most of z's share of the gradient's variance.
     """
 
     alpha: float = 0.5
+    mirrored: bool = True
     needs = "estimate"
 
     def __post_init__(self) -> None:
@@ -97,11 +99,15 @@ class R2R(Objective):
 
     def __call__(self, network: Denoise, batch: Batch, dice: Dice) -> Tensor:
         assert batch.estimate is not None
-        pairs = zip(batch.noises, batch.estimate.split(1), strict=True)
+        count = max(1, len(batch.noisy) // 2) if self.mirrored else len(batch.noisy)
+        noisy, noises = batch.noisy[:count], list(batch.noises[:count])
+        pairs = zip(noises, batch.estimate[:count].split(1), strict=True)
         z = torch.cat([replace(n, bits=0).add_to(image, dice) - n.mean_of(image) for n, image in pairs])
-        outputs = network(batch.noisy + self.alpha * z).float().split(1)
-        expected = torch.cat([noise.mean_of(output) for noise, output in zip(batch.noises, outputs, strict=True)])
-        return self.measure(expected, batch.noisy - z / self.alpha)
+        if self.mirrored:
+            noisy, noises, z = torch.cat([noisy, noisy]), noises * 2, torch.cat([z, -z])
+        outputs = network(noisy + self.alpha * z).float().split(1)
+        expected = torch.cat([noise.mean_of(output) for noise, output in zip(noises, outputs, strict=True)])
+        return self.measure(expected, noisy - z / self.alpha)
 
 
 OBJECTIVES: dict[str, type[Objective]] = {kind.__name__: kind for kind in (Supervised, Renoise, R2R)}

@@ -14,7 +14,7 @@ def generate(seed: int) -> np.ndarray:
     """An RGB uint8 image of dead leaves, a facade, text or spots."""
     rng = np.random.default_rng(seed)
     painters = (_dead_leaves, _facade, _text, _spots)
-    canvas = painters[rng.choice(4, p=(0.25, 0.6, 0.07, 0.08))](rng).astype(np.float32)
+    canvas: np.ndarray = painters[rng.choice(4, p=(0.25, 0.6, 0.07, 0.08))](rng).astype(np.float32)
     canvas = cv2.GaussianBlur(canvas, (0, 0), rng.uniform(0.3, 1.3))
     image = cv2.resize(canvas, (SIZE, SIZE), interpolation=cv2.INTER_AREA)
     image *= 1 + rng.uniform(0, 0.3) * _clouds(rng, roughness=0.4)
@@ -35,7 +35,7 @@ def _clouds(rng: Generator, roughness: float) -> np.ndarray:
     for octave in range(1, 7):
         side = SIZE >> (6 - octave)
         field = cv2.resize(field, (side, side), interpolation=cv2.INTER_CUBIC)
-        field += roughness**octave * rng.standard_normal((side, side), np.float32)
+        field = field + roughness**octave * rng.standard_normal((side, side), np.float32)
     return ((field - field.mean()) / field.std())[..., None]
 
 

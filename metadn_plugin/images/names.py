@@ -35,7 +35,7 @@ def advice_for(path: Path) -> str | None:
 
 
 def walk(folder: Path) -> Iterator[Path]:
-    """Every file below a folder, in order, without hidden files and folders. Linked folders are followed, but no loops."""
+    """Every file below a folder, in order, without hidden ones. Linked folders are followed unless they loop."""
     try:
         entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
     except OSError as error:

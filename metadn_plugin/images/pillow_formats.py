@@ -14,7 +14,7 @@ from metadn_plugin.errors import require
 from metadn_plugin.images.raster import Metadata, Picture, Raster, check_size
 
 # The classes, not Image.open, whose own size limit is a global that belongs to the calling program.
-READERS = {"jpeg": JpegImageFile, "webp": WebPImageFile, "bmp": BmpImageFile}
+READERS: dict[str, Any] = {"jpeg": JpegImageFile, "webp": WebPImageFile, "bmp": BmpImageFile}
 SAVE_OPTIONS: dict[str, dict[str, Any]] = {
     "jpeg": {"quality": 98, "subsampling": "4:4:4"},
     "webp": {"lossless": True, "exact": True, "method": 1},

@@ -1,0 +1,44 @@
+"""What the benchmarks share. They read the research data from ../shared/data, or from $METADN_DATA."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+ROOT = Path(__file__).resolve().parents[1]
+DATA = Path(os.environ.get("METADN_DATA", ROOT.parent / "shared" / "data"))
+DNCNN = DATA / "weights" / "dncnn_color_blind.pth"
+BIN = Path(sys.executable).parent
+
+
+def run(*command: object, cwd: Path | None = None) -> tuple[float, float, str]:
+    """The seconds, peak gigabytes (on Linux) and output of a process of its own."""
+    with tempfile.TemporaryFile("w+") as output:
+        began = time.perf_counter()
+        process = subprocess.Popen(list(map(str, command)), stdout=output, stderr=output, cwd=cwd)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - began
+        output.seek(0)
+        printed = output.read()
+    if status:
+        sys.exit(printed)
+    return seconds, usage.ru_maxrss * 1024 / 1e9, printed
+
+
+def read(path: Path) -> np.ndarray:
+    return np.asarray(Image.open(path).convert("RGB"))
+
+
+def save_with_noise(clean: np.ndarray, path: Path, sigma: float = 25, seed: int = 0) -> None:
+    """Clipped and rounded, as in any user's file."""
+    noise = np.random.default_rng(seed).standard_normal(clean.shape, np.float32) * sigma
+    Image.fromarray((clean + noise).round().clip(0, 255).astype(np.uint8)).save(path, compress_level=1)
+
+
+def psnr(path: Path, clean: Path) -> float:
+    return float(10 * np.log10(255**2 / np.mean((read(path).astype(float) - read(clean)) ** 2)))
