@@ -95,7 +95,12 @@ def _mend_base_model() -> None:
             return torch.nn.parallel.DistributedDataParallel(network, find_unused_parameters=unused)
         return to_gpu(model, network)
 
-    base.model_to_device = model_to_device
+    def get_optimizer(_: Any, optim_type: str, params: Any, lr: float, **settings: Any) -> Any:
+        """Any of PyTorch's. The release has Adam alone."""
+        require(hasattr(torch.optim, optim_type), f"PyTorch has no optimiser called '{optim_type}'. Use Adam, say.")
+        return getattr(torch.optim, optim_type)(params, lr, **settings)
+
+    base.model_to_device, base.get_optimizer = model_to_device, get_optimizer
 
 
 def _mend_training(train: Any, cleanup: ExitStack) -> None:

@@ -76,7 +76,7 @@ path:
   pretrain_network_g: ~
 
 train:
-  total_iter: 12000
+  total_iter: 9000
   warmup_iter: 100
   objective: {type: Supervised, distance: log_mse}
   optim_g: {type: Muon, lr: 0.01, weight_decay: 0.02, adam_lr: 1e-3}

@@ -147,6 +147,12 @@ def test_steps_that_do_harm_are_not_handed_back():
     assert denoiser.adapted_to(noisy, Noise(sigma=20), replace(reckless, guard=False)) is not denoiser.teacher
 
 
+@pytest.mark.parametrize("multiple", [2, 3, 7, 12, 32, 64])
+def test_sizes_are_padded_to_what_a_network_needs(multiple):
+    network = nn.Sequential(nn.PixelUnshuffle(multiple), nn.PixelShuffle(multiple))
+    assert np.array_equal(denoise(NOISY[:43, :50], model=network, steps=0), NOISY[:43, :50])
+
+
 class Awkward(nn.Module):
     """Needs sides that 8 divides and the default layout, changes its input, and has attention, norms and groups."""
 

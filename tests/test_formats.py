@@ -10,7 +10,7 @@ import tifffile
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image, ImageCms, ImageOps, PngImagePlugin
+from PIL import Image, ImageCms, ImageOps, IptcImagePlugin, PngImagePlugin
 from support import SHARED, files_in, needs_shared, photo, psnr, with_noise
 
 from metadn_plugin import denoise
@@ -110,6 +110,12 @@ def test_profile_exif_and_resolution_are_kept(clean_file, name, target):
     if "webp" not in (name[2:], target):  # which has no field for it
         assert result.info["dpi"] == pytest.approx((300, 300), abs=0.01)
     assert psnr(ImageOps.exif_transpose(result), np.rot90(photo(64)[:48], -1)) > 25
+
+
+def test_jpeg_caption_is_kept(clean_file):
+    segment = b"Photoshop 3.0\0" + b"8BIM\4\4\0\0\0\0\0\x0a" + b"\x1c\2\x78\0\5Dawn!"
+    Image.fromarray(NOISY).save("a.jpg", extra=b"\xff\xed" + (len(segment) + 2).to_bytes(2) + segment)
+    assert IptcImagePlugin.getiptcinfo(Image.open(clean_file("a.jpg"))) == {(2, 120): b"Dawn!"}
 
 
 def test_png_text_is_kept(clean_file):

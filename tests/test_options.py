@@ -42,6 +42,13 @@ def test_yaml_reads_as_people_mean_it(encoding):
     }
 
 
+def test_quoted_numbers_and_switches_reach_basicsr_in_their_own_type():
+    quoted = {"train": {"total_iter": "6", "warmup_iter": "2"}, "val": {"save_img": "false"}, "manual_seed": "1"}
+    opt = checked(option_file(options(**quoted)))
+    assert (opt["train"]["total_iter"], opt["train"]["warmup_iter"], opt["manual_seed"]) == (6, 2, 1)
+    assert opt["val"]["save_img"] is False
+
+
 def test_a_key_that_only_holds_an_anchor_is_allowed():
     Path("a.yml").write_text("defaults: &defaults {sigma: 5}\n" + yaml.safe_dump(options()))
     assert "defaults" not in checked("a.yml")
@@ -116,6 +123,11 @@ def test_mistakes_name_the_key_and_the_fix(tiny_weights, changes, message):
         ("train:total_itr=5", "'total_iter'"),
         ("trian:total_iter=5", "'train'"),
         ("train:total_iter", "key=value"),
+        ("train:optim_g:type=Adma", r"train\.optim_g\.type: .*'Adam'"),
+        ("train:optim_g:beta=1", r"train\.optim_g\.beta: .*'betas'"),
+        ("train:warmup_itr=1", r"train\.warmup_itr: .*'warmup_iter'"),
+        ("train:scheduler=none", r"train\.scheduler\.type: is missing"),
+        ("datasets:train:channels=1", "num_in_ch"),
         ("path:logs=here", r"path\.logs: unknown key"),
         ("train:pixel_opt:type=L1Los", r"train\.pixel_opt\.type: .*'L1Loss'"),
         ("datasets:train:synthesise_on=device", "Use loader"),
@@ -124,6 +136,11 @@ def test_mistakes_name_the_key_and_the_fix(tiny_weights, changes, message):
 def test_mistakes_with_a_stock_model(override, message):
     with pytest.raises(MetadnError, match=message):
         checked(option_file(options("SRModel")), override)
+
+
+def test_a_grey_network_gets_grey_data():
+    opt = checked(option_file(options(network_g={"num_in_ch": 1})))
+    assert [dataset["channels"] for dataset in opt["datasets"].values()] == [1, 1]
 
 
 def test_a_stock_model_may_have_keys_of_its_own():

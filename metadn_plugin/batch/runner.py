@@ -69,7 +69,7 @@ class Runner:
             try:
                 picture, entry = reading.result()
                 yield job, self._clean(job, picture, entry) if picture else partial(Outcome, job, entry, skipped=True)
-            except (MetadnError, OSError, MemoryError) as error:
+            except (MetadnError, OSError, MemoryError, RuntimeError) as error:  # torch out of memory is the last
                 yield job, partial(_failure, job, error)
 
     def _read(self, job: Job) -> tuple[Picture | None, Entry]:

@@ -7,8 +7,9 @@ from torch.nn import functional as F
 from metadn_plugin.archs.base import Network
 from metadn_plugin.errors import MetadnError
 
-PROBE_SIDE = 64
-MULTIPLES = (1, 2, 4, 8, 16, 32, 64)
+SMALLEST_SIDE = 32
+# For each number that a network may need its sides to be a multiple of, a side that tells it from those after it
+TRIAL_SIDES = {1: 67, 2: 74, 3: 69, 4: 68, 5: 65, 6: 66, 7: 77, 8: 88, 12: 60, 16: 80, 32: 96, 64: 64, 128: 128}
 
 
 class Fitted(nn.Module):
@@ -24,7 +25,7 @@ class Fitted(nn.Module):
             self.tile, self.margin, self.multiple, self.smallest = network.tile, network.margin, 1, 1
         else:
             self.channels, self.multiple = _probe(network, channels, next(network.parameters(), images).device)
-            self.smallest = PROBE_SIDE // 2
+            self.smallest = SMALLEST_SIDE
         if channels != self.channels and 1 not in (channels, self.channels):
             raise MetadnError(f"the network takes {self.channels} channels, but the image has {channels}.")
 
@@ -63,8 +64,8 @@ def _probe(network: nn.Module, channels: int, device: torch.device) -> tuple[int
     """The channel count, and the number that sides must be a multiple of, found by trying."""
     problem = ""
     for candidate in dict.fromkeys((channels, 3, 1)):
-        for multiple in MULTIPLES:
-            trial = torch.full((1, candidate, PROBE_SIDE + multiple, PROBE_SIDE + multiple), 0.5, device=device)
+        for multiple, side in TRIAL_SIDES.items():
+            trial = torch.full((1, candidate, side, side), 0.5, device=device)
             try:
                 with torch.no_grad():
                     output = network(trial.contiguous(memory_format=layout_of(network)))

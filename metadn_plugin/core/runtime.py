@@ -5,7 +5,7 @@ import functools
 import os
 import platform
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 from typing import Literal
 
 import torch
@@ -41,12 +41,15 @@ def fast_dtype(device: torch.device) -> torch.dtype:
 
 def autocast(device: torch.device, precision: Precision) -> AbstractContextManager[object]:
     dtype = fast_dtype(device) if precision == "auto" else getattr(torch, precision)
-    return nullcontext() if dtype == torch.float32 else torch.autocast(device.type, dtype)
+    return torch.autocast(device.type, enabled=False) if dtype == torch.float32 else torch.autocast(device.type, dtype)
 
 
 @contextmanager
-def exact_float32() -> Iterator[None]:
+def exact_float32(device: torch.device) -> Iterator[None]:
     """cuDNN would otherwise round a float32 convolution's inputs to TF32."""
+    if device.type != "cuda":
+        yield
+        return
     before = torch.backends.cudnn.allow_tf32
     torch.backends.cudnn.allow_tf32 = False
     try:

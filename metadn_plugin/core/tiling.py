@@ -20,7 +20,7 @@ def predict(network: Fitted, images: Tensor, device: torch.device, precision: Pr
     tile = network.tile
     while True:
         try:
-            with exact_float32(), autocast(device, precision):
+            with exact_float32(device), autocast(device, precision):
                 return _in_tiles(network, images, device, tile)
         except torch.OutOfMemoryError:
             if tile <= SMALLEST_TILE:

@@ -40,7 +40,9 @@ def require_still(image: Image.Image, path: Path) -> None:
 def metadata_of(image: Image.Image) -> Metadata:
     info = image.info
     dpi = tuple(map(float, info.get("dpi", ())))
+    photoshop = [content for marker, content in getattr(image, "applist", ()) if marker == "APP13"]
     return Metadata(
+        extra=b"".join(b"\xff\xed" + (len(content) + 2).to_bytes(2) + content for content in photoshop) or None,
         icc_profile=info.get("icc_profile") or None,
         exif=info.get("exif"),
         xmp=info.get("xmp"),

@@ -46,6 +46,7 @@ class Metadata:
     xmp: bytes | None = None
     dpi: tuple[float, float] | None = None
     comment: bytes | None = None
+    extra: bytes | None = None  # JPEG's Photoshop segments, which hold the IPTC caption and credits
 
 
 @dataclass(frozen=True)

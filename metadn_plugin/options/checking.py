@@ -53,8 +53,12 @@ def is_ours(kind: Callable[..., Any]) -> bool:
 
 
 def arguments_for(kind: Callable[..., Any], given: Any, supplied: int = 0, typed: bool = True) -> dict[str, Any]:
-    """Check a mapping against a signature, less its first `supplied` parameters. `typed` checks the values too."""
-    require(isinstance(given, Mapping), f"must be a block of 'key: value' lines, not {given!r}.")
+    """Check a mapping against a signature, less its first `supplied` parameters.
+
+    `typed` checks the values too, and writes numbers and switches back in their proper type ("20" or 2e1 as 20),
+    because BasicSR reads the same mapping.
+    """
+    require(isinstance(given, dict), f"must be a block of 'key: value' lines, not {given!r}.")
     everything = list(inspect.signature(kind).parameters.values())[supplied:]
     named = {p.name: p for p in everything if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
     open_ended = any(p.kind == p.VAR_KEYWORD for p in everything)
@@ -62,7 +66,9 @@ def arguments_for(kind: Callable[..., Any], given: Any, supplied: int = 0, typed
     for key, value in given.items():
         with under(str(key)):
             require(key in named or open_ended, f"unknown key. {suggest(key, named)}")
-            arguments[key] = _convert(named[key].annotation, value) if typed and key in named else value
+            arguments[key] = convert(named[key].annotation, value) if typed and key in named else value
+            if isinstance(arguments[key], int | float):
+                given[key] = arguments[key]
     for name, parameter in named.items():
         with under(name):
             require(name in given or parameter.default is not parameter.empty, "is missing. Add it.")
@@ -79,9 +85,9 @@ def split_type(given: Any, choices: Mapping[str, Built]) -> tuple[Built, dict[st
     return choices[name], rest
 
 
-def _convert(annotation: Any, value: Any) -> Any:
+def convert(annotation: Any, value: Any) -> Any:
     if annotation == tuple[Objective, ...]:
-        return tuple(_convert(Objective, item) for item in (value if isinstance(value, list) else [value]))
+        return tuple(convert(Objective, item) for item in (value if isinstance(value, list) else [value]))
     if annotation is Objective:
         return build(*split_type(value, OBJECTIVES))
     options = (annotation, *get_args(annotation))

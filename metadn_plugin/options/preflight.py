@@ -1,19 +1,19 @@
 """Check a whole option file before any work, and fill in the defaults that BasicSR lacks."""
 
-from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from metadn_plugin.archs.base import Network
 from metadn_plugin.checkpoints import choose_state, fill, locate, read_states
 from metadn_plugin.data.noisy_dataset import NoisyImageDataset
 from metadn_plugin.errors import require, suggest
 from metadn_plugin.models.base import DenoiserModel
-from metadn_plugin.options.checking import arguments_for, build, construct, is_ours, split_type, under
-from metadn_plugin.options.schema import Logger, ModelOptions
-from metadn_plugin.workarounds import import_basicsr
+from metadn_plugin.options.checking import arguments_for, build, construct, convert, is_ours, split_type, under
+from metadn_plugin.options.schema import Count, Logger, ModelOptions, Size
+from metadn_plugin.options.stock_parts import check_stock_parts, registered
 
 Options = dict[str, Any]
 
@@ -21,7 +21,7 @@ Options = dict[str, Any]
 def check_options(opt: Options, anchors: set[str], training: bool) -> None:
     """The plugin's models have a closed set of keys. Other models may read any key, so they get the common checks."""
     with under("model_type"):
-        models = _registered("MODEL")
+        models = registered("MODEL")
         require(
             opt.get("model_type") in list(models),
             f"'{opt.get('model_type')}' is unknown. {suggest(opt.get('model_type'), models)}",
@@ -35,45 +35,37 @@ def check_options(opt: Options, anchors: set[str], training: bool) -> None:
     _check_run(opt, training)
     for key in (key for key in opt if str(key).startswith("network_")):
         with under(key):
-            network, settings = split_type(opt[key], _registered("ARCH"))
+            network, settings = split_type(opt[key], registered("ARCH"))
             opt[key] = {"type": _type_name(opt[key])} | arguments_for(network, settings, typed=is_ours(network))
     with under("path"):
         _check_paths(opt["path"])
-    _check_metrics_and_losses(opt, training)
+    check_stock_parts(opt, training)
     for key, dataset in opt["datasets"].items():
         with under(f"datasets.{key}"):
             _check_dataset(dataset, key.split("_")[0], training, ours)
     if ours:
         model.check(opt, training)  # type: ignore[attr-defined]
-    if ours or is_ours(_registered("ARCH").get(opt.get("network_g", {}).get("type"), dict)):
-        _check_weights(opt)
+    if "network_g" in opt:
+        _check_network(opt, ours)
 
 
-def _check_metrics_and_losses(opt: Options, training: bool) -> None:
-    for name, block in ((opt.get("val") or {}).get("metrics") or {}).items():
-        with under(f"val.metrics.{name}"):
-            metric, settings = split_type(block, _registered("METRIC"))
-            if metric.__name__ in ("calculate_psnr", "calculate_ssim"):
-                arguments_for(metric, settings, supplied=2, typed=False)
-    for name in ("pixel_opt", "perceptual_opt", "gan_opt"):
-        if training and opt["train"].get(name):
-            with under(f"train.{name}"):
-                arguments_for(*split_type(opt["train"][name], _registered("LOSS")), typed=False)
-
-
-def _check_weights(opt: Options) -> None:
+def _check_network(opt: Options, our_model: bool) -> None:
     """Now, because BasicSR sets an earlier run of this name aside before it builds the network."""
+    kind, settings = split_type(opt["network_g"], registered("ARCH"))
+    if not (our_model or is_ours(kind)):
+        return
     with under("network_g"):
-        network, paths = construct(*split_type(opt["network_g"], _registered("ARCH"))), opt["path"]
+        network, paths = construct(kind, settings), opt["path"]
     if source := paths.get("pretrain_network_g"):
         with under("path.pretrain_network_g"):
             state = choose_state(read_states(source), source, paths.get("param_key_g"))
             fill(network, state, source, paths.get("strict_load_g", True))
-
-
-def _registered(kind: str) -> dict[str, Callable[..., Any]]:
-    entries = dict(iter(getattr(import_basicsr("utils.registry"), f"{kind}_REGISTRY")))
-    return {name.removesuffix("_basicsr"): entry for name, entry in entries.items()} | entries
+    if isinstance(network, Network) and len(network.channels) == 1:
+        for key, dataset in opt["datasets"].items():
+            if dataset["type"] == NoisyImageDataset.__name__:
+                with under(f"datasets.{key}.channels"):
+                    given = dataset["channels"] = dataset.get("channels") or network.channels[0]
+                    require(given in network.channels, f"must be network_g.num_in_ch, {network.channels[0]}.")
 
 
 def _type_name(block: Any) -> str:
@@ -100,6 +92,8 @@ def _check_run(opt: Options, training: bool) -> None:
         if wanted not in ("auto", 0) and not torch.cuda.is_available():
             print(f"num_gpu is {wanted}, but there is no GPU: running on the CPU.")
             opt["num_gpu"] = 0
+    with under("manual_seed"):
+        opt["manual_seed"] = convert(Size | None, opt.get("manual_seed"))
     opt["path"] = opt.get("path") or {}
     if not training or opt.get("val") is not None:
         opt["val"] = {"save_img": not training, "suffix": None} | (opt.get("val") or {})
@@ -114,15 +108,7 @@ def _check_schedule(opt: Options) -> None:
     counts = [("train", "total_iter"), ("logger", "print_freq"), ("logger", "save_checkpoint_freq")]
     for section, key in counts + [("val", "val_freq")] * (opt.get("val") is not None):
         with under(f"{section}.{key}"):
-            opt[section][key] = _count(opt[section].get(key))
-
-
-def _count(value: Any) -> int:
-    require(
-        isinstance(value, int | float) and value >= 1 and value % 1 == 0,
-        f"must be a whole number, 1 or more, not {value!r}.",
-    )
-    return int(value)
+            opt[section][key] = convert(Count, opt[section].get(key))
 
 
 def _check_paths(paths: Options) -> None:
@@ -141,13 +127,15 @@ def _check_paths(paths: Options) -> None:
 def _check_dataset(dataset: Any, phase: str, training: bool, our_model: bool) -> None:
     require(isinstance(dataset, dict), "must be a block of keys.")
     require(not training or phase in ("train", "val"), "must be called train, val, or val_ and a name.")
-    kind, _ = split_type(dataset, _registered("DATASET"))
+    kind, _ = split_type(dataset, registered("DATASET"))
     if training and phase == "train":
-        dataset.setdefault("num_worker_per_gpu", 0)
+        with under("num_worker_per_gpu"):
+            dataset["num_worker_per_gpu"] = convert(Size, dataset.get("num_worker_per_gpu", 0))
         with under("batch_size_per_gpu"):
-            dataset["batch_size_per_gpu"] = _count(dataset.get("batch_size_per_gpu"))
+            dataset["batch_size_per_gpu"] = convert(Count, dataset.get("batch_size_per_gpu"))
     if kind is NoisyImageDataset:
-        options = NoisyImageDataset(dataset | {"phase": phase}).options
+        dataset["phase"] = phase
+        options = NoisyImageDataset(dataset).options
         with under("synthesise_on"):
             require(our_model or options.synthesise_on == "loader", "only metadn's models make noise. Use loader.")
         return
