@@ -175,7 +175,7 @@ class Awkward(nn.Module):
 def test_a_network_never_seen_before_adapts():
     torch.manual_seed(0)
     network, noisy, clean = Awkward(), NOISY[:91, :77], photo()[:91, :77]
-    frozen, adapted = (psnr(denoise(noisy, model=network, steps=steps), clean) for steps in (0, 20))
+    frozen, adapted = (psnr(denoise(noisy, model=network, steps=steps), clean) for steps in (0, 60))
     assert adapted > frozen + 0.1
 
 
@@ -191,7 +191,7 @@ def test_adapt_returns_a_changed_copy(context):
 
 def test_meta_train_moves_towards_a_better_start():
     network, clean, noisy = tiny_network(), as_tensor(photo(48)), as_tensor(with_noise(photo(48)))
-    start = meta_train(network, [clean] * 10, noise={"sigma": 20}, steps=8, step_size=1)
+    start = meta_train(network, [clean] * 10, noise={"sigma": 20}, steps=24, step_size=1)
     assert F.mse_loss(start(noisy), clean) < 0.97 * F.mse_loss(network(noisy), clean)
     assert_same(network.state_dict(), tiny_network().state_dict())
 

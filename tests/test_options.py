@@ -123,7 +123,7 @@ def test_mistakes_name_the_key_and_the_fix(tiny_weights, changes, message):
         ("train:total_itr=5", "'total_iter'"),
         ("trian:total_iter=5", "'train'"),
         ("train:total_iter", "key=value"),
-        ("train:optim_g:type=Adma", r"train\.optim_g\.type: .*'Adam'"),
+        ("train:optim_g:type=Addam", r"train\.optim_g\.type: .*'Adam'"),
         ("train:optim_g:beta=1", r"train\.optim_g\.beta: .*'betas'"),
         ("train:warmup_itr=1", r"train\.warmup_itr: .*'warmup_iter'"),
         ("train:scheduler=none", r"train\.scheduler\.type: is missing"),

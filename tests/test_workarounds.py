@@ -19,9 +19,13 @@ def test_basicsr_imports_after_register():
 def test_a_stock_model_from_a_windows_file_with_a_batch_larger_than_the_data():
     torch.save(tiny_network(batch_norm=True).state_dict(), "bare.pth")
     opt = options(
-        "SRModel", "bare.pth", num_gpu=1, network_g={"batch_norm": True}, train={"total_iter": 7, "optim_g": {"type": "AdamW"}},
+        "SRModel",
+        "bare.pth",
+        num_gpu=1,
+        network_g={"batch_norm": True},
+        train={"total_iter": 7, "optim_g": {"type": "AdamW"}},
         datasets={"train": {"batch_size_per_gpu": 9}},
-    )  # fmt: skip
+    )
     text = yaml.safe_dump(opt).replace("lr: 0.001", "<<: {lr: 1e-3}")
     Path("a.yml").write_text(text, encoding="utf-8-sig", newline="\r\n")
     command("basicsr", "train", "-opt", "a.yml", "--local-rank", 0, "--force_yml", "train:scheduler:gamma=1e-1")

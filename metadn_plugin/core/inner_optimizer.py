@@ -55,8 +55,9 @@ class InnerAdam:
         torch._foreach_mul_(self.squares, beta2)
         torch._foreach_addcmul_(self.squares, gradients, gradients, 1 - beta2)
         deviations = torch._foreach_sqrt(self.squares)
-        torch._foreach_add_(deviations, TINY)
-        lr *= (1 - beta2**self.count) ** 0.5 / (1 - beta1**self.count)
+        correction = (1 - beta2**self.count) ** 0.5
+        torch._foreach_add_(deviations, TINY * correction)
+        lr *= correction / (1 - beta1**self.count)
         torch._foreach_addcdiv_(self.parameters, self.means, deviations, [-lr * scale for scale in self.scales])
 
 
