@@ -1,6 +1,8 @@
 """The frozen default network against the published blind DnCNN, through `metadn evaluate`.
 
-python benchmarks/default_network.py [WEIGHTS]
+python benchmarks/default_network.py [speed | N] [WEIGHTS]
+
+N scores only the first N images of each set.
 """
 
 import sys
@@ -22,11 +24,9 @@ CASES = [
 ]
 
 
-def frozen_psnr(weights: object, name: str, noise: str) -> float:
-    table = run(BIN / "metadn", "evaluate", DATA / "test" / name, "--noise", noise, "--weights", weights, "--steps", 0)[
-        2
-    ]
-    return float(table.splitlines()[-1].split()[2])
+def frozen_psnr(weights: object, name: str, noise: str, limit: str) -> float:
+    flags = ["--noise", noise, "--weights", weights, "--steps", 0, "--limit", limit]
+    return float(run(BIN / "metadn", "evaluate", DATA / "test" / name, *flags)[2].splitlines()[-1].split()[2])
 
 
 def seconds_per_pass(weights: str) -> float:
@@ -40,12 +40,14 @@ def seconds_per_pass(weights: str) -> float:
     return min(times)
 
 
-def main(weights: str = "builtin:default") -> None:
-    theirs, ours = seconds_per_pass(str(DNCNN)), seconds_per_pass(weights)
-    print(f"1000 x 600 pixels: DnCNN {theirs:.2f} s, default {ours:.2f} s, {theirs / ours:.1f}x faster", flush=True)
+def main(mode: str = "100", weights: str = "builtin:default") -> None:
+    if mode == "speed":
+        theirs, ours = seconds_per_pass(str(DNCNN)), seconds_per_pass(weights)
+        print(f"1000 x 600 pixels: DnCNN {theirs:.2f} s, default {ours:.2f} s, {theirs / ours:.1f}x faster")
+        return
     for name, noise in CASES:
         published = DNCNN.with_name("dncnn_gray_blind.pth") if name == "BSD68" else DNCNN
-        theirs, ours = frozen_psnr(published, name, noise), frozen_psnr(weights, name, noise)
+        theirs, ours = (frozen_psnr(network, name, noise, mode) for network in (published, weights))
         print(f"{name} {noise}: DnCNN {theirs:.2f}, default {ours:.2f}, {ours - theirs:+.2f} dB", flush=True)
 
 

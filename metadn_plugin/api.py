@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -50,7 +51,8 @@ def denoise(
     else:
         pixels = image
     raster = _as_raster(pixels, channel_axis, channels_first=isinstance(image, Tensor))
-    result = restore(raster, open_denoiser(model, device), settings, sigma).raster.pixels
+    result = pixels.copy()
+    restore(replace(raster, pixels=result), open_denoiser(model, device), settings, sigma)
     return torch.from_numpy(result).to(image.device, image.dtype) if isinstance(image, Tensor) else result
 
 

@@ -2,21 +2,23 @@
 
 import copy
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from metadn_plugin.checkpoints import DEFAULT_WEIGHTS, load_networks
 from metadn_plugin.core.adaptation import AdaptSettings
-from metadn_plugin.core.denoiser import Denoiser
-from metadn_plugin.core.fitting import set_fast_layout
+from metadn_plugin.core.denoiser import Denoiser, checked_output
+from metadn_plugin.core.fitting import Fitted, set_fast_layout
 from metadn_plugin.core.intensity import IntensityRange
 from metadn_plugin.core.noise import Noise
 from metadn_plugin.core.noise_estimate import is_clipped, measure_noise, nonwhite_level
 from metadn_plugin.core.runtime import pick_device, reused_heap
+from metadn_plugin.core.tiling import predict_bands
 from metadn_plugin.errors import require
 from metadn_plugin.images.raster import Raster
 
@@ -28,12 +30,6 @@ FARTHEST_VALUE = 1e6
 class Treatment:
     noise_level: float  # in the image's own units
     adapted: bool
-
-
-@dataclass(frozen=True)
-class Restored:
-    raster: Raster
-    parts: list[Treatment]
 
 
 def open_denoiser(model: str | Path | nn.Module | None, device: str | torch.device | None = None) -> Denoiser:
@@ -63,31 +59,34 @@ def noise_of(noisy: Tensor, sigma: float | None, span: float) -> Noise:
     return Noise(sigma=255 * float(sigma) / span, clip=is_clipped(noisy))
 
 
-def restore(raster: Raster, denoiser: Denoiser, settings: AdaptSettings, sigma: float | None = None) -> Restored:
-    """Each channel is adapted to on its own; its frames share one adaptation."""
-    result = replace(raster, pixels=raster.pixels.copy())
+def restore(raster: Raster, denoiser: Denoiser, settings: AdaptSettings, sigma: float | None) -> list[Treatment]:
+    """Clean the pixels in place. Each channel is adapted to on its own; its frames share one adaptation."""
     with reused_heap():
-        return Restored(result, [_restore_in_place(part, denoiser, settings, sigma) for part in result.parts()])
+        return [_restore_part(part, denoiser, settings, sigma) for part in raster.parts()]
 
 
-def _restore_in_place(part: np.ndarray, denoiser: Denoiser, settings: AdaptSettings, sigma: float | None) -> Treatment:
+def _restore_part(part: np.ndarray, denoiser: Denoiser, settings: AdaptSettings, sigma: float | None) -> Treatment:
     source = part[..., :1] if _is_grey(part) else part
     intensity = IntensityRange.of(source)
-    noisy = intensity.to_network(source).flatten(0, -4) if source.ndim > 3 else intensity.to_network(source)[None]
-    kept = _fill_holes(noisy) if part.dtype.kind == "f" else np.zeros((len(noisy), 1, 1, 1), bool)
-    constant = [bool((frame == frame[0, 0]).all()) for frame in noisy]
+    frames = intensity.to_network(source).view(-1, *source.shape[-3:])
+    holes = _fill_holes(frames) if part.dtype.kind == "f" else None
+    constant = [bool((frame == frame[0, 0]).all()) for frame in frames]
     if all(constant):
         return Treatment(0.0, adapted=False)
-    noisy = noisy.permute(0, 3, 1, 2)
+    noisy = frames.permute(0, 3, 1, 2)
     noise = noise_of(noisy, sigma, intensity.span)
     network = denoiser.adapted_to(noisy, noise, settings)
-    clean, adapted = denoiser.run(network, noisy), network is not denoiser.teacher
-    level = noise.sigma if adapted or sigma is not None else nonwhite_level(noisy, clean) or noise.sigma
-    del noisy
-    stored = intensity.to_stored(clean.permute(0, 2, 3, 1), part.dtype).reshape(source.shape)
-    changed = ~(kept | np.reshape(constant, (-1, 1, 1, 1)))
-    np.copyto(part, stored, casting="unsafe", where=changed.reshape(*source.shape[:-3], *changed.shape[1:]))
-    return Treatment(level / 255 * intensity.span, adapted)
+    removed, count = 0.0, 0
+    for index, rows, band in predict_bands(Fitted(network, noisy), noisy, denoiser.device):
+        if not constant[index]:
+            removed += float(F.mse_loss(checked_output(band)[..., ::4], noisy[index, :, rows, ::4])) * band.numel()
+            count += band.numel()
+            stored = intensity.to_stored(band.permute(1, 2, 0), part.dtype)
+            target = part[np.unravel_index(index, part.shape[:-3])][rows]
+            np.copyto(target, stored, casting="unsafe", where=True if holes is None else ~holes[index, rows])
+    adapted = network is not denoiser.teacher
+    level = None if adapted or sigma is not None else nonwhite_level(noisy, math.sqrt(removed / count))
+    return Treatment((level or noise.sigma) / 255 * intensity.span, adapted)
 
 
 def _is_grey(part: np.ndarray) -> bool:

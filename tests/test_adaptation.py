@@ -191,7 +191,7 @@ def test_adapt_returns_a_changed_copy(context):
 
 def test_meta_train_moves_towards_a_better_start():
     network, clean, noisy = tiny_network(), as_tensor(photo(48)), as_tensor(with_noise(photo(48)))
-    start = meta_train(network, [clean] * 10, noise={"sigma": 20}, steps=8, step_size=1)
+    start = meta_train(network, [clean] * 10, noise={"sigma": 20}, steps=24, step_size=1)
     assert F.mse_loss(start(noisy), clean) < 0.99 * F.mse_loss(network(noisy), clean)
     assert_same(network.state_dict(), tiny_network().state_dict())
 

@@ -138,6 +138,12 @@ class Pooling(nn.Module):
         return images + images.mean() / 10
 
 
+@given(st.integers(1, 700), st.integers(1, 700), st.sampled_from([128, 150, 256]))
+def test_tile_weights_add_up_to_one(height, width, tile):
+    images = torch.arange(2.0 * height * width).view(2, 1, height, width)
+    torch.testing.assert_close(tiled(nn.Identity(), images, tile), images)
+
+
 def test_global_pooling_leaves_no_seam():
     ramp = torch.linspace(0, 1, 600).expand(1, 1, 200, 600)
     added = tiled(Pooling(), ramp, 150) - ramp
@@ -153,5 +159,5 @@ class Hungry(nn.Module):
 
 
 def test_running_out_of_memory_shrinks_the_tile():
-    images = torch.rand(1, 1, 100, 1000)
+    images = torch.rand(2, 1, 600, 1000)
     torch.testing.assert_close(tiled(Hungry(), images, 512), 2 * images)

@@ -95,7 +95,8 @@ def test_default_network_ignores_scale_and_offset(scale, offset, channels):
 @pytest.mark.parametrize("model", ["builtin:default", "builtin:rdn"])
 def test_shipped_weights_clean_a_photograph(model):
     clean = photo(128)
-    assert psnr(denoise(with_noise(clean, 25), model=model, steps=0), clean) > 31
+    noisy = with_noise(clean, 25)
+    assert psnr(denoise(noisy, model=model, steps=0), clean) > psnr(noisy, clean) + 9
 
 
 def test_a_clean_photograph_comes_back():

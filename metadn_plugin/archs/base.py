@@ -13,7 +13,7 @@ class Network(nn.Module):
     """A denoiser from noisy to clean NCHW images of any size."""
 
     channels: tuple[int, ...]  # the channel counts it takes
-    tile = 512  # the longest side to run at once
+    tile = 512  # the side of the tiles that a large image is cut into
     margin = 48  # how many pixels away it looks, in effect
 
     @staticmethod

@@ -29,7 +29,7 @@ class MetaUNet(Network):
     """Blind, for colour and grey. With no biases and the local mean removed, f(a x + b) = a f(x) + b for a > 0."""
 
     channels = (1, 3)
-    tile = 1024
+    tile, margin = 640, 32
 
     def __init__(self, widths: Sequence[int] = (64, 96, 160), blocks: Sequence[int] = (2, 2, 2)) -> None:
         super().__init__()

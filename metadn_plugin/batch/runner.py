@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -97,17 +97,17 @@ class Runner:
 
     def _clean(self, job: Job, picture: Picture, recipe: Entry) -> Callable[[], Outcome]:
         began = time.perf_counter()
-        results = [restore(raster, self.denoiser, self.settings, self.sigma) for raster in picture.rasters]
+        parts = [part for r in picture.rasters for part in restore(r, self.denoiser, self.settings, self.sigma)]
         entry = recipe | {
             "input": job.source.name,
             "weights": Path(self.weights).name,
-            "noise_levels": [part.noise_level for result in results for part in result.parts],
-            "adapted": [part.adapted for result in results for part in result.parts],
+            "noise_levels": [part.noise_level for part in parts],
+            "adapted": [part.adapted for part in parts],
             "seconds": round(time.perf_counter() - began, 3),
             "device": self.denoiser.device.type,
             "torch": str(torch.__version__),
         }
-        return partial(self._write, job, replace(picture, rasters=[result.raster for result in results]), entry)
+        return partial(self._write, job, picture, entry)
 
     def _write(self, job: Job, picture: Picture, entry: Entry) -> Outcome:
         self._check_free(job.target)

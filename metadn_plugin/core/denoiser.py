@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from metadn_plugin.core.adaptation import AdaptSettings, adapt_copy, all_finite, halfway, observe, safest
 from metadn_plugin.core.fitting import Fitted
@@ -31,14 +32,18 @@ class Denoiser:
         teacher, start = Fitted(self.teacher, noisy), Fitted(self.start, noisy)
         scene = observe(teacher, noisy, [noise] * len(noisy), settings, self.device, dice)
         assert scene.estimate is not None
+        removed = float(F.mse_loss(scene.estimate, scene.noisy).sqrt())
         # Adapting to the white part alone would teach the network to keep the rest.
-        if settings.guard and white and nonwhite_level(scene.noisy, scene.estimate):
+        if settings.guard and white and nonwhite_level(scene.noisy, removed):
             return self.teacher
         adapted, _ = adapt_copy(start, scene, replace(settings, steps=settings.steps_for(noisy)), dice)
         require(all_finite(adapted), "the loss turned NaN while adapting. Check the weights, or lower adapt.lr.")
         return (safest([teacher, halfway(start, adapted), adapted], scene, dice) if settings.guard else adapted).network
 
     def run(self, network: nn.Module, noisy: Tensor) -> Tensor:
-        result = predict(Fitted(network, noisy), noisy, self.device)
-        require(result.sum().isfinite(), "the network's output is NaN or infinite. Check the weights.")
-        return result
+        return checked_output(predict(Fitted(network, noisy), noisy, self.device))
+
+
+def checked_output(output: Tensor) -> Tensor:
+    require(output.sum().isfinite(), "the network's output is NaN or infinite. Check the weights.")
+    return output

@@ -13,7 +13,7 @@ UNEVEN, REMOVES_MORE, SHOWS_MORE = 1.4, 1.1, 1.25  # ratios of noise levels
 
 
 def is_clipped(images: Tensor) -> bool:
-    low, high = images.aminmax()
+    low, high = images.amin(), images.amax()  # aminmax would copy a channels-last image
     return bool(low >= 0 and high <= 1 and (low == 0 or high == 1))
 
 
@@ -26,15 +26,13 @@ def measure_noise(images: Tensor) -> Noise:
     return Noise(sigma=255 * _noise_floor(_usable_patches(images)), clip=is_clipped(images))
 
 
-def nonwhite_level(noisy: Tensor, cleaned: Tensor) -> float | None:
-    """None if the noise is white and even. Otherwise its level on 0-255, going by what a network removed.
+def nonwhite_level(noisy: Tensor, removed: float) -> float | None:
+    """None if the noise is white and even. Otherwise its level on 0-255, given the deviation that a network `removed`.
 
     It is uneven if the darks and the lights differ. It is correlated if the network removes more than the white
     noise, and the image also shows more at half size or in single channels. A poor network would pass the first of
     these two tests alone, and fine texture the second.
     """
-    stride = max(1, round((noisy.numel() / 1e6) ** 0.5))
-    removed = float((noisy[..., ::stride, ::stride] - cleaned[..., ::stride, ::stride]).square().mean().sqrt())
     patches = _usable_patches(noisy)
     white, by_brightness = _noise_floor(patches), patches[patches.mean(1).argsort()]
     share = max(len(patches) // 10, 2 * PATCHES_PER_DIMENSION * patches.shape[1])

@@ -58,6 +58,17 @@ def exact_float32(device: torch.device) -> Iterator[None]:
         torch.backends.cudnn.allow_tf32 = before
 
 
+@functools.cache
+def _glibc() -> ctypes.CDLL | None:
+    return ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+
+
+def release_free_memory() -> None:
+    """A reused heap fragments over many tiles, and the gaps would count as memory in use."""
+    if libc := _glibc():
+        libc.malloc_trim(64 << 20)
+
+
 _heap_users = 0
 
 
@@ -65,10 +76,9 @@ _heap_users = 0
 def reused_heap() -> Iterator[None]:
     """Make glibc keep freed memory: faulting in fresh pages for every activation costs more than the arithmetic."""
     global _heap_users
-    if platform.libc_ver()[0] != "glibc":
+    if not (libc := _glibc()):
         yield
         return
-    libc = ctypes.CDLL(None)
     libc.mallopt(M_MMAP_MAX, 0)
     libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
     _heap_users += 1
@@ -81,4 +91,4 @@ def reused_heap() -> Iterator[None]:
             libc.mallopt(M_MMAP_MAX, 65536)
             libc.mallopt(M_MMAP_THRESHOLD, 32 << 20)
             libc.mallopt(M_TRIM_THRESHOLD, 64 << 20)
-            libc.malloc_trim(64 << 20)
+            release_free_memory()

@@ -28,7 +28,7 @@ def read(file: BinaryIO, path: Path, image_format: str) -> Picture:
     metadata, bits = metadata_of(image), 1 if image.mode == "1" else 8
     if image.mode in ("1", "P"):
         image = image.convert("L" if image.mode == "1" else "RGB")
-    pixels = np.asarray(image)
+    pixels = np.array(image)
     raster = Raster(pixels, "YXS") if image.mode == "CMYK" else Raster.of_picture(pixels)
     return Picture(path, image_format, [raster], metadata, bits)
 
