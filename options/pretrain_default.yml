@@ -9,7 +9,7 @@ datasets:
     name: photos_and_generated
     type: NoisyImageDataset
     dataroot_gt: datasets/CBSD432
-    generated_share: 0.25
+    generated_share: 0.22
     generated_count: 4000
     grey_share: 0.3
     cache_mb: 1024
@@ -19,40 +19,46 @@ datasets:
     synthesise_on: device
     noise:
       # White Gaussian: as in the literature, as saved in a file, very strong, and next to none
-      - {weight: 42, sigma: [5, 56]}
-      - {weight: 11, sigma: [3, 60], clip: true, bits: 8}
+      - {weight: 36, sigma: {log: [9, 58]}}
+      - {weight: 7, sigma: [3, 56], image_scale: [0.55, 0.95]}
+      - {weight: 9, sigma: [3, 60], clip: true, bits: 8}
       - {weight: 2, sigma: [56, 85]}
-      - {weight: 5, sigma: {log: [0.1, 6]}}
+      - {weight: 5, sigma: {log: [0.1, 9]}}
       # Photon counting
-      - {weight: 6, photons: {log: [8, 300]}}
-      - {weight: 6, photons: {log: [5, 1000]}, sigma: [0, 6], blur: [0, 0.5], clip: true, bits: 8}
+      - {weight: 6, photons: {log: [10, 200]}}
+      - {weight: 3, photons: {log: [1, 15]}, image_scale: [1, 4]}
+      # A microscope
+      - {weight: 7, photons: {log: [8, 1000]}, sigma: [0, 6], blur: [0, 0.8], mottle: [0, 0.15], clip: true, bits: 8, image_scale: [1.3, 4]}
       # A colour camera, developed from raw
       - &camera
-        weight: 9
-        photons: {log: [40, 8000]}
-        sigma: {log: [0.1, 4]}
+        weight: 10
+        image_scale: [1.1, 3]
+        photons: {log: [20, 8000]}
+        sigma: {log: [0.1, 8]}
         gamma: [1.4, 2.4]
         red_gain: [1, 1.7]
         blue_gain: [1, 1.7]
         demosaic: true
-        blur: [0, 0.55]
-        chroma: [0.7, 1.7]
+        blur: [0, 0.5]
+        chroma: [0.7, 1.8]
         clip: true
         bits: 8
       # The camera's own smoothed JPEG
       - <<: *camera
-        weight: 7
-        photons: {log: [150, 8000]}
-        sigma: {log: [0.1, 2]}
-        blur: [0, 0.9]
-        chroma_blur: [0, 3]
-        chroma: [0.4, 1.5]
-        jpeg: [75, 99]
+        weight: 11
+        image_scale: [1.3, 3.5]
+        photons: {log: [400, 12000]}
+        sigma: {log: [0.1, 1.5]}
+        blur: [0.2, 0.8]
+        mottle: [0, 0.4]
+        chroma_blur: [0.5, 4]
+        chroma: [0.3, 1.1]
+        jpeg: [85, 99]
       # Resized or compressed afterwards
-      - {weight: 6, sigma: {log: [2, 30]}, zoom: [1, 1.8], blur: [0, 0.7], chroma_blur: [0, 1.5], chroma: [0.3, 1.4], clip: true, bits: 8}
-      - {weight: 3, sigma: {log: [3, 35]}, clip: true, jpeg: [60, 98]}
+      - {weight: 3, sigma: {log: [2, 30]}, zoom: [1, 1.8], blur: [0, 0.7], chroma_blur: [0, 1.5], chroma: [0.3, 1.4], clip: true, bits: 8, image_scale: [1.3, 2.5]}
+      - {weight: 2, sigma: {log: [3, 35]}, clip: true, jpeg: [60, 98], image_scale: [1, 2]}
       # Sensor defects
-      - weight: 3
+      - weight: 2
         sigma: [3, 25]
         photons: {log: [50, 2000]}
         banding: [0, 5]
@@ -76,15 +82,15 @@ path:
   pretrain_network_g: ~
 
 train:
-  total_iter: 9000
-  warmup_iter: 100
+  total_iter: 19000
+  warmup_iter: 200
   objective: {type: Supervised, distance: log_mse}
-  optim_g: {type: Muon, lr: 0.01, weight_decay: 0.02, adam_lr: 1e-3}
-  scheduler: {type: LinearDecay, hold: 0.3}
+  optim_g: {type: Muon, lr: 0.007, weight_decay: 0.08, adam_lr: 1.5e-3}
+  scheduler: {type: LinearDecay}
 
 val:
   val_freq: 1000
 
 logger:
   print_freq: 100
-  save_checkpoint_freq: 500
+  save_checkpoint_freq: 1000

@@ -4,21 +4,25 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from metadn_plugin.archs.base import Network, State, conv, count_keys, zeroed
 from metadn_plugin.errors import require
 
+CELL, WINDOW = 8, 5  # local statistics are taken over 5 x 5 cells of 8 x 8 pixels
+
 
 class ResidualBlock(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.first = conv(width, width, bias=False)
+        self.first = conv(width, width)
         self.second = zeroed(conv(width, width, bias=False))
 
     def forward(self, features: Tensor) -> Tensor:
-        return self.second(self.first(features).relu_()).add_(features)
+        # Under Muon, half of the deep ReLUs die.
+        return self.second(F.silu(self.first(features))).add_(features)
 
 
 def _stage(width: int, blocks: int) -> nn.Sequential:
@@ -26,7 +30,7 @@ def _stage(width: int, blocks: int) -> nn.Sequential:
 
 
 class MetaUNet(Network):
-    """Blind, for colour and grey. With no biases and the local mean removed, f(a x + b) = a f(x) + b for a > 0."""
+    """Blind, for colour and grey. It sees the image in units of the local grain, so f(a x + b) = a f(x) + b."""
 
     channels = (1, 3)
     tile, margin = 640, 32
@@ -36,7 +40,7 @@ class MetaUNet(Network):
         require(len(widths) == len(blocks) > 1, "widths and blocks must be lists of the same length, 2 or more.")
         self.stride = 2 ** max(3, len(widths))
         # Works at half resolution from the start, where a feature costs a quarter.
-        self.head = nn.Conv2d(3, widths[0], 4, stride=2, padding=1, bias=False)
+        self.head = nn.Conv2d(6, widths[0], 4, stride=2, padding=1)
         self.encoders = nn.ModuleList(map(_stage, widths, blocks))
         self.downs = nn.ModuleList(nn.Conv2d(fine, coarse, 2, 2, bias=False) for fine, coarse in pairwise(widths))
         self.ups = nn.ModuleList(conv(coarse, 4 * fine, 1, bias=False) for fine, coarse in pairwise(widths))
@@ -47,14 +51,15 @@ class MetaUNet(Network):
         height, width = noisy.shape[-2:]
         padding = (0, -width % self.stride, 0, -height % self.stride)
         padded = F.pad(noisy, padding, mode="replicate") if any(padding) else noisy
-        features = self.encoders[0](self.head((padded - _local_mean(padded)).expand(-1, 3, -1, -1)))
+        inputs, unit = _normalised(padded)
+        features = self.encoders[0](self.head(inputs))
         skips = []
         for level, down in enumerate(self.downs):
             skips.append(features)
             features = self.encoders[level + 1](down(features))
         for level in reversed(range(len(self.ups))):
             features = self.decoders[level](F.pixel_shuffle(self.ups[level](features), 2) + skips.pop())
-        correction = F.pixel_shuffle(self.tail(features), 2)[..., :height, :width].float()
+        correction = (F.pixel_shuffle(self.tail(features), 2) * unit)[..., :height, :width]
         return noisy + (correction.mean(1, keepdim=True) if noisy.shape[1] == 1 else correction)
 
     @staticmethod
@@ -65,7 +70,28 @@ class MetaUNet(Network):
         return {"widths": widths, "blocks": blocks}
 
 
-def _local_mean(images: Tensor) -> Tensor:
-    """A smooth mean over about 40 pixels. Unlike the whole image's, it is the same in a patch or a tile."""
-    coarse = F.avg_pool2d(F.avg_pool2d(images, 8), 5, 1, 2, count_include_pad=False)
-    return F.interpolate(coarse, scale_factor=8, mode="bilinear")
+def _normalised(images: Tensor) -> tuple[Tensor, Tensor]:
+    """The network's input, and the unit that it is in. All is local, so a patch or a tile gets the same.
+
+    Three channels are the detail. Three mark the pixels that tie for highest or lowest, which is how clipping shows
+    when the brightness is hidden.
+    """
+    detail = images - _smoothed(F.avg_pool2d(images, CELL))
+    columns = images[..., ::2] - images[..., 1::2]
+    finest = (columns[..., ::2, :] - columns[..., 1::2, :]).abs()
+    # A little of the contrast keeps the input bounded where there is no grain.
+    grain = F.avg_pool2d(finest, CELL // 2) / 6 + F.avg_pool2d(detail.abs(), CELL) / 60
+    unit = _smoothed(grain.mean(1, keepdim=True)) + 1e-9
+    extremes = _is_highest(images) - _is_highest(-images)
+    inputs = torch.cat([part.expand(-1, 3, -1, -1) for part in (detail / unit, extremes)], 1)
+    return inputs.contiguous(memory_format=torch.channels_last), unit
+
+
+def _smoothed(cells: Tensor) -> Tensor:
+    coarse = F.avg_pool2d(cells, WINDOW, 1, WINDOW // 2, count_include_pad=False)
+    return F.interpolate(coarse, scale_factor=CELL, mode="bilinear")
+
+
+def _is_highest(images: Tensor) -> Tensor:
+    highest = F.max_pool2d(F.max_pool2d(images.detach(), CELL), WINDOW, 1, WINDOW // 2)
+    return (images >= F.interpolate(highest, scale_factor=CELL)).to(images.dtype)

@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
 from typing import Any
 
-from metadn_plugin.core.noise import Noise
+from metadn_plugin.core.noise import SETTINGS, Noise
 from metadn_plugin.core.randomness import Dice
 from metadn_plugin.errors import require, suggest
 
-KEYS = [setting.name for setting in fields(Noise)] + ["weight"]
+KEYS = [setting.name for setting in SETTINGS] + ["weight", "image_scale"]
 
 
 class NoiseFamily:
@@ -30,13 +29,26 @@ class NoiseFamily:
                 _check(key, value)
 
     def draw(self, dice: Dice) -> Noise:
+        return self.draw_with_scale(dice)[0]
+
+    def draw_with_scale(self, dice: Dice) -> tuple[Noise, float]:
+        """The noise, and how much to enlarge a training image for it: a camera's pixels are finer than its lens."""
         kind = dice.choices(self.kinds, self.weights)[0]
-        return Noise(**{key: _draw(value, dice) for key, value in kind.items()})
+        drawn = {key: _draw(value, dice) for key, value in kind.items()}
+        scale = drawn.pop("image_scale", 1)
+        return Noise(**drawn), scale
+
+
+def _check_value(key: str, value: Any) -> None:
+    if key == "image_scale":
+        require(isinstance(value, int | float) and 0.25 <= value <= 8, f"{key} must be from 0.25 to 8, not {value!r}.")
+    else:
+        Noise(**{key: value})
 
 
 def _check(key: str, value: Any) -> None:
     if not isinstance(value, Mapping | list | tuple):
-        Noise(**{key: value})
+        _check_value(key, value)
         return
     logarithmic = isinstance(value, Mapping)
     ends = value.get("log") if isinstance(value, Mapping) and len(value) == 1 else value
@@ -46,7 +58,7 @@ def _check(key: str, value: Any) -> None:
     )
     assert ends is not None
     for end in ends:
-        Noise(**{key: end})
+        _check_value(key, end)
     require(ends[0] <= ends[1], f"{key}: put the low end of the range first.")
     require(not logarithmic or ends[0] > 0, f"{key}: a log range must start above 0.")
 
