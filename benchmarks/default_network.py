@@ -12,7 +12,7 @@ import torch
 from common import BIN, DATA, DNCNN, run
 
 from metadn_plugin.core.runtime import reused_heap
-from metadn_plugin.restoration import open_denoiser
+from metadn_plugin.opening import open_denoiser
 
 CASES = [
     *((name, f"{{sigma: {sigma}}}") for name in ("CBSD68", "BSD68") for sigma in (15, 25, 50)),

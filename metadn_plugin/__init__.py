@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 from metadn_plugin.errors import MetadnError
 
 if TYPE_CHECKING:
-    from metadn_plugin.api import adapt, denoise, meta_train
+    from metadn_plugin.api import adapt, denoise, estimate_noise, meta_train
     from metadn_plugin.registration import register
 
 __version__ = "0.1.0"
-__all__ = ["MetadnError", "adapt", "denoise", "meta_train", "register"]
+__all__ = ["MetadnError", "adapt", "denoise", "estimate_noise", "meta_train", "register"]
 
 
 def __getattr__(name: str) -> Any:

@@ -10,17 +10,20 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from metadn_plugin.core.adaptation import AdaptSettings, all_finite
+from metadn_plugin.core.adaptation import AdaptSettings, Effort, all_finite
 from metadn_plugin.core.denoiser import Denoiser
 from metadn_plugin.core.fitting import Fitted, layout_of, set_layout
-from metadn_plugin.core.meta import denoising_learner, reptile_gradient
+from metadn_plugin.core.meta import Learner, reptile_gradient
 from metadn_plugin.core.noise_family import NoiseFamily
 from metadn_plugin.core.objectives import Batch
 from metadn_plugin.core.randomness import Dice
 from metadn_plugin.core.runtime import reused_heap
+from metadn_plugin.core.strength import Strength
 from metadn_plugin.errors import require
 from metadn_plugin.images.raster import Raster, check_size
-from metadn_plugin.restoration import noise_of, open_denoiser, restore, working_copy
+from metadn_plugin.noise_report import NoiseReport, measure_parts
+from metadn_plugin.opening import open_denoiser, shipped_guide, working_copy
+from metadn_plugin.restoration import Request, noise_of, restore
 
 Image = TypeVar("Image", np.ndarray, Tensor)
 ChannelAxis = int | Literal["auto"] | None
@@ -34,6 +37,8 @@ def denoise(
     sigma: float | None = None,
     steps: int | None = None,
     seed: int = 0,
+    effort: Effort = "balanced",
+    strength: float | tuple[float, float] = 1,
     channel_axis: ChannelAxis = "auto",
     device: str | torch.device | None = None,
 ) -> Image:
@@ -41,19 +46,25 @@ def denoise(
 
     `model` is a checkpoint, or any network from noisy to clean in 0-1, which is left unchanged.
     `sigma` is in the image's own units, and is measured when not given. `steps=0` runs the frozen network.
+    `strength` is the share of the noise to remove, or the shares for (brightness, colour).
     `channel_axis=None` means that there are no channels. By default an array's last axis is its channels if it has
     1, 3 or 4 entries, and a tensor's third from last if it has 1 or 3. Other leading axes are frames.
     """
-    settings = AdaptSettings(steps=steps, seed=seed)
-    require(isinstance(image, np.ndarray | Tensor), f"image must be an array or a tensor, not {type(image).__name__}.")
-    if isinstance(image, Tensor):
-        pixels = (image.float() if image.dtype == torch.bfloat16 else image).numpy(force=True)
-    else:
-        pixels = image
-    raster = _as_raster(pixels, channel_axis, channels_first=isinstance(image, Tensor))
-    result = pixels.copy()
-    restore(replace(raster, pixels=result), open_denoiser(model, device), settings, sigma)
+    request = Request(AdaptSettings(steps=steps, effort=effort, seed=seed), sigma, Strength.of(strength))
+    raster = _as_raster(image, channel_axis)
+    result = raster.pixels.copy()
+    restore(replace(raster, pixels=result), open_denoiser(model, device), request)
     return torch.from_numpy(result).to(image.device, image.dtype) if isinstance(image, Tensor) else result
+
+
+@torch.inference_mode(False)
+def estimate_noise(
+    image: Image, *, channel_axis: ChannelAxis = "auto", device: str | torch.device | None = None
+) -> NoiseReport:
+    """Measure the noise of a grey or RGB image or stack, in its own units. Print the result, or call its `plot`."""
+    raster = _as_raster(image, channel_axis)
+    require(len(raster.parts()) == 1, "each of these channels has its own noise. Measure them one at a time.")
+    return measure_parts(raster, device)[0]
 
 
 @torch.inference_mode(False)
@@ -64,18 +75,21 @@ def adapt(
     sigma: float | None = None,
     steps: int | None = None,
     seed: int = 0,
+    effort: Effort = "balanced",
     teacher: nn.Module | None = None,
 ) -> nn.Module:
     """A copy of `network`, in eval mode, fine-tuned on NCHW images in 0-1. `sigma` is on 0-1 too.
 
     For a meta-trained start, pass the pre-trained network as `teacher`.
     """
-    settings, device = AdaptSettings(steps=steps, seed=seed), _device_of(network)
+    settings, device = AdaptSettings(steps=steps, effort=effort, seed=seed), _device_of(network)
     noisy = _checked_batch(noisy, device)
     start = working_copy(network, device)
-    denoiser = Denoiser(start if teacher is None else working_copy(teacher, device), start, device)
+    frozen = start if teacher is None else working_copy(teacher, device)
+    denoiser = Denoiser(frozen, start, shipped_guide(device), device)
     with reused_heap():
-        return _like(network, denoiser.adapted_to(noisy, noise_of(noisy, sigma, 1), settings))
+        noises = [noise_of(noisy, denoiser, sigma, 1)] * len(noisy)
+        return _like(network, denoiser.adapted_to(noisy, noises, settings))
 
 
 def meta_train(
@@ -100,7 +114,7 @@ def meta_train(
             clean = _checked_batch(batch, device)
             drawn = [(image, family.draw(dice)) for image in clean.split(1)]
             tasks = [(Batch(own.add_to(image, dice), [own]), dice) for image, own in drawn]
-            learn = denoising_learner(Fitted(start, clean), Fitted(teacher, clean), AdaptSettings(steps=steps))
+            learn = Learner(Fitted(start, clean), Fitted(teacher, clean), AdaptSettings(steps=steps))
             reptile_gradient(start, tasks, learn)
             outer.step()
             require(all_finite(start), "the loss turned NaN while meta-training. Check the network's weights.")
@@ -126,11 +140,16 @@ def _checked_batch(images: Tensor, device: torch.device) -> Tensor:
     return images.detach().to(device, torch.float32)
 
 
-def _as_raster(pixels: np.ndarray, channel_axis: ChannelAxis, channels_first: bool) -> Raster:
+def _as_raster(image: np.ndarray | Tensor, channel_axis: ChannelAxis) -> Raster:
+    require(isinstance(image, np.ndarray | Tensor), f"image must be an array or a tensor, not {type(image).__name__}.")
+    if isinstance(image, Tensor):
+        pixels = (image.float() if image.dtype == torch.bfloat16 else image).numpy(force=True)
+    else:
+        pixels = image
     require(pixels.dtype.kind in "iuf", f"the image holds {pixels.dtype} values. Convert it to integers or floats.")
     require(pixels.ndim >= 2 and pixels.size, f"the image has shape {pixels.shape}; it needs a height and a width.")
     if channel_axis == "auto":
-        guess, counts = (-3, (1, 3)) if channels_first else (-1, (1, 3, 4))
+        guess, counts = (-3, (1, 3)) if isinstance(image, Tensor) else (-1, (1, 3, 4))
         channel_axis = guess if pixels.ndim > 2 and pixels.shape[guess] in counts else None
         # A side this short is more likely to be channels than a width.
         unclear = channel_axis is None and pixels.ndim > 2 and pixels.shape[-1] < min(9, pixels.shape[-2])

@@ -14,11 +14,14 @@ from torch import Tensor, nn
 from metadn_plugin.archs import NETWORKS
 from metadn_plugin.archs.base import State
 from metadn_plugin.atomic import write_atomically
+from metadn_plugin.core.meta import LearnedRates
+from metadn_plugin.core.noise import Noise
+from metadn_plugin.core.noise_shape import NoiseShape
 from metadn_plugin.errors import MetadnError, require, suggest
 
 FORMAT_VERSION = 1
 VERSION_KEY = "metadn_format"
-START, AVERAGE, TEACHER = "params", "params_ema", "params_teacher"
+START, AVERAGE, TEACHER, RATES, NOISE = "params", "params_ema", "params_teacher", "rates", "noise"
 BUILTIN = "builtin:"
 DEFAULT_WEIGHTS = "builtin:default"
 SHIPPED = Path(__file__).parent / "weights"
@@ -61,7 +64,9 @@ def store(path: Path, content: Mapping[str, Any]) -> None:
 
 
 def store_safetensors(path: Path, states: Mapping[str, State]) -> None:
-    tensors = {f"{key}/{name}": t.contiguous().clone() for key, state in states.items() for name, t in state.items()}
+    tensors = {
+        f"{key}/{name}": t.cpu().contiguous().clone() for key, state in states.items() for name, t in state.items()
+    }
     write_atomically(path, safetensors.torch.save(tensors, {VERSION_KEY: str(FORMAT_VERSION)}))
 
 
@@ -122,9 +127,30 @@ def fill(network: nn.Module, state: State, name: str | Path, strict: bool = True
     return network
 
 
-def load_networks(name: str | Path) -> tuple[nn.Module, nn.Module]:
+def rates_in(states: Mapping[str, State], network: nn.Module, name: str | Path) -> LearnedRates | None:
+    if RATES not in states:
+        return None
+    rates = LearnedRates(network).requires_grad_(False)
+    fill(rates, states[RATES], name)
+    return rates.to(next(network.parameters()).device)
+
+
+def noise_state(noise: Noise, channels: int) -> State:
+    """Measured noise as tensors."""
+    numbers = {"sigma": float(noise.sigma), "clip": noise.clip, "channels": channels}
+    return {key: torch.tensor(value) for key, value in numbers.items()} | (vars(noise.shape) if noise.shape else {})
+
+
+def read_noise(name: str | Path) -> tuple[Noise, int]:
+    """The noise that `metadn adapt` stored, and its number of channels."""
+    state = dict(read_states(name).get(NOISE, {}))
+    require(state, f"{name}: holds no noise model. Checkpoints from `metadn adapt` do.")
+    sigma, clip, channels = (state.pop(key) for key in ("sigma", "clip", "channels"))
+    return Noise(sigma=float(sigma), clip=bool(clip), shape=NoiseShape(**state) if state else None), int(channels)
+
+
+def networks_in(states: Mapping[str, State], name: str | Path) -> tuple[nn.Module, nn.Module]:
     """The teacher and the start, worked out from the weights alone. They are one object unless meta-trained."""
-    states = read_states(name)
     start = _network_for(choose_state(states, name), name)
     return _network_for(states[TEACHER], name) if TEACHER in states else start, start
 

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from metadn_plugin.core.adaptation import AdaptSettings
 from metadn_plugin.core.denoiser import Denoiser
+from metadn_plugin.core.fitting import Fitted
 from metadn_plugin.core.noise import Noise
-from metadn_plugin.core.noise_estimate import measure_noise
 
 SSIM_WINDOW, SSIM_SIGMA = 11, 1.5
 
@@ -25,11 +25,11 @@ class Stage:
 def run_stages(denoiser: Denoiser, noisy: Tensor, noise: Noise | None, settings: AdaptSettings) -> dict[str, Stage]:
     """noisy, frozen, start (if meta-trained) and adapted (unless `steps` is 0). Without `noise`, it is measured."""
     stages = {"noisy": Stage(noisy.cpu())}
-    networks = {"frozen": lambda: denoiser.teacher}
+    networks = {"frozen": lambda: Fitted(denoiser.teacher, noisy)}
     if denoiser.start is not denoiser.teacher:
-        networks["start"] = lambda: denoiser.start
+        networks["start"] = lambda: Fitted(denoiser.start, noisy)
     if settings.steps != 0:
-        networks["adapted"] = lambda: denoiser.adapted_to(noisy, noise or measure_noise(noisy), settings)
+        networks["adapted"] = lambda: denoiser.last_pass(noisy, noise or denoiser.measure(noisy), settings)
     for name, network in networks.items():
         began = time.perf_counter()
         stages[name] = Stage(denoiser.run(network(), noisy).cpu(), time.perf_counter() - began)

@@ -10,9 +10,11 @@ def register() -> None:
 
     from metadn_plugin.data.noisy_dataset import NoisyImageDataset
     from metadn_plugin.models.denoise_model import DenoiseModel
-    from metadn_plugin.models.meta_reptile_model import MetaReptileModel
+    from metadn_plugin.models.meta_models import MetaMAMLModel, MetaReptileModel, MetaSGDModel
     from metadn_plugin.models.tta_model import TTAModel
 
     register_giving_way(registries.ARCH_REGISTRY, NETWORKS)
     register_giving_way(registries.DATASET_REGISTRY, [NoisyImageDataset])
-    register_giving_way(registries.MODEL_REGISTRY, [DenoiseModel, MetaReptileModel, TTAModel])
+    register_giving_way(
+        registries.MODEL_REGISTRY, [DenoiseModel, MetaReptileModel, MetaMAMLModel, MetaSGDModel, TTAModel]
+    )

@@ -11,6 +11,7 @@ from skimage import data
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from metadn_plugin.archs import DnCNN
+from metadn_plugin.checkpoints import networks_in, read_states
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared" / "data"
@@ -24,6 +25,10 @@ def tiny_network(**settings):
     network = DnCNN(**{"num_feat": 8, "num_conv": 3} | settings)
     torch.nn.init.normal_(network.model[-1].weight, std=0.01)
     return network.eval()
+
+
+def load_networks(name):
+    return networks_in(read_states(name), name)
 
 
 def photo(side=96):
@@ -76,6 +81,8 @@ def options(model="DenoiseModel", weights=None, **changes):
     train = {
         "DenoiseModel": {"optim_g": {"type": "Muon"}, "scheduler": {"type": "LinearDecay"}, "ema_decay": 0.5},
         "MetaReptileModel": {"optim_g": {"type": "SGD", "lr": 0.5, "momentum": 0.5}},
+        "MetaMAMLModel": {"optim_g": {"type": "Adam", "lr": 1e-3}, "second_order": True},
+        "MetaSGDModel": {"optim_g": {"type": "Adam", "lr": 1e-3}, "scheduler": {"type": "LinearDecay"}},
         "SRModel": {
             "optim_g": {"type": "Adam", "lr": 1e-3},
             "scheduler": {"type": "MultiStepLR", "milestones": [3], "gamma": 0.5},
@@ -98,7 +105,7 @@ def options(model="DenoiseModel", weights=None, **changes):
         "val": {"val_freq": 3, "metrics": {"psnr": {"type": "calculate_psnr", "crop_border": 0}}},
         "logger": {"print_freq": 1, "save_checkpoint_freq": 3},
     }
-    return _merged(base | ({"adapt": {"steps": 2}} if model in ("MetaReptileModel", "TTAModel") else {}), changes)
+    return _merged(base | ({"adapt": {"steps": 2}} if model.startswith(("Meta", "TTA")) else {}), changes)
 
 
 def _merged(base, changes):

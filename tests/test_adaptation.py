@@ -11,14 +11,15 @@ from torch import nn
 from torch.nn import functional as F
 
 from metadn_plugin import MetadnError, adapt, denoise, meta_train
-from metadn_plugin.core.adaptation import AdaptSettings, adapt_copy
+from metadn_plugin.core.adaptation import AdaptSettings, adapt_weights, using
 from metadn_plugin.core.fitting import Fitted
-from metadn_plugin.core.inner_optimizer import plain_adam, scale_aware_adam
+from metadn_plugin.core.inner_optimizer import InnerAdam, plain_sizes, scale_aware_sizes
+from metadn_plugin.core.last_pass import LastPass
 from metadn_plugin.core.meta import reptile_gradient
 from metadn_plugin.core.noise import Noise
 from metadn_plugin.core.objectives import Batch, Renoise
 from metadn_plugin.core.randomness import Dice
-from metadn_plugin.restoration import open_denoiser
+from metadn_plugin.opening import open_denoiser
 
 NOISY = with_noise(photo())
 
@@ -37,7 +38,7 @@ def test_reptile_step_by_hand():
         for _ in range(2):
             loss = (learner.weight.sum() - centre) ** 2
             learner.weight.data -= torch.autograd.grad(loss, learner.weight)[0] / 4
-        return learner, loss.detach()
+        return dict(learner.named_parameters()), loss.detach()
 
     loss = reptile_gradient(start, [5, -1], learn)
     torch.optim.SGD(start.parameters(), lr=0.2).step()
@@ -47,13 +48,13 @@ def test_reptile_step_by_hand():
 
 def test_plain_inner_optimizer_is_torchs_adam():
     ours, theirs, images = tiny_network(), tiny_network(), as_tensor(NOISY)
-    inner, adam = plain_adam(ours), torch.optim.Adam(theirs.parameters(), 1e-3, eps=1e-12)
+    inner, adam = InnerAdam(ours, plain_sizes(ours)), torch.optim.Adam(theirs.parameters(), 1e-3, eps=1e-12)
     for _ in range(4):
-        inner.step(ours(images).square().mean(), 1e-3)
+        inner.step(using(ours, inner.weights)(images).square().sum(), 1e-3)
         adam.zero_grad()
-        theirs(images).square().mean().backward()
+        theirs(images).square().sum().backward()
         adam.step()
-    assert_same(ours.state_dict(), theirs.state_dict(), 1e-5)
+    assert_same(inner.weights, theirs.state_dict(), 1e-5)
 
 
 def test_scale_aware_step_ignores_the_inputs_scale_and_offset():
@@ -63,11 +64,14 @@ def test_scale_aware_step_ignores_the_inputs_scale_and_offset():
     other.weight.data /= 30
     other.bias.data -= 100 * other.weight.data.sum(1)
     before = layer(inputs).detach()
-    for network, given in ((layer, inputs), (other, shifted)):
-        optimizer = scale_aware_adam(network, lambda network=network, given=given: network(given))
-        optimizer.step(F.mse_loss(network(given), target), 0.1)
-    assert_same(layer(inputs), other(shifted), 1e-4)
-    assert (layer(inputs) - before).std() > 0.02
+
+    def stepped(network, given):
+        optimizer = InnerAdam(network, scale_aware_sizes(network, lambda: network(given)))
+        optimizer.step(F.mse_loss(using(network, optimizer.weights)(given), target), 0.1)
+        return using(network, optimizer.weights)(given)
+
+    assert_same(stepped(layer, inputs), stepped(other, shifted), 1e-4)
+    assert (stepped(layer, inputs) - before).std() > 0.02
 
 
 def test_step_size_is_the_papers_epsilon():
@@ -76,10 +80,8 @@ def test_step_size_is_the_papers_epsilon():
 
     def move(epsilon):
         settings = AdaptSettings(steps=1, objective=(Renoise(),), optimizer="adam", step_size=epsilon)
-        return (
-            adapt_copy(Fitted(start, images), scene, settings, Dice(0))[0].network.model[0].weight
-            - start.model[0].weight
-        )
+        weights, _ = adapt_weights(Fitted(start, images), scene, settings, Dice(0))
+        return weights["network.model.0.weight"] - start.model[0].weight
 
     assert move(1).abs().max() > 1e-3
     assert_same(move(0.25), move(1) / 4, 1e-6)
@@ -132,10 +134,11 @@ def test_adapting_improves_the_published_dncnn():
     "noise",
     [Noise(sigma=20, blur=0.6), Noise(sigma=15, demosaic=True), Noise(sigma=20, chroma=0.3), Noise(sigma=3, gamma=2.2)],
 )
-@pytest.mark.parametrize("sigma", [None, 20 / 255])
-def test_noise_that_is_not_white_is_never_adapted_to_as_white(noise, sigma):
+@pytest.mark.parametrize("told", [False, True])
+def test_noise_that_is_not_white_is_never_adapted_to_as_white(noise, told):
     clean = as_tensor(photo(160))
     noisy = noise.add_to(clean, Dice(0))
+    sigma = float((noisy - clean).std()) if told else None
     frozen, default = (psnr(denoise(noisy, sigma=sigma, steps=steps), clean, peak=1) for steps in (0, None))
     assert default > frozen - 0.3
 
@@ -143,8 +146,24 @@ def test_noise_that_is_not_white_is_never_adapted_to_as_white(noise, sigma):
 def test_steps_that_do_harm_are_not_handed_back():
     noisy, denoiser = as_tensor(NOISY), open_denoiser("builtin:default", "cpu")
     reckless = AdaptSettings(steps=3, lr=0.3)
-    assert denoiser.adapted_to(noisy, Noise(sigma=20), reckless) is denoiser.teacher
-    assert denoiser.adapted_to(noisy, Noise(sigma=20), replace(reckless, guard=False)) is not denoiser.teacher
+    assert denoiser.adapted_to(noisy, [Noise(sigma=20)], reckless) is denoiser.teacher
+    assert denoiser.adapted_to(noisy, [Noise(sigma=20)], replace(reckless, guard=False)) is not denoiser.teacher
+
+
+def test_efforts():
+    images = torch.empty(1, 3, 600, 1000)
+    assert [AdaptSettings(effort=effort).steps_for(images) for effort in ("fast", "balanced", "best")] == [80, 240, 960]
+    assert np.array_equal(denoise(NOISY, steps=0, effort="best"), denoise(NOISY, steps=0))
+    with pytest.raises(MetadnError, match="fast, balanced or best"):
+        denoise(NOISY, effort="high")
+
+
+def test_eight_views_make_any_network_symmetric():
+    images = as_tensor(NOISY)[..., :40, :56]
+    once, averaged = (LastPass(tiny_network(), images, views, keep_mean=False) for views in (1, 8))
+    for change in (lambda x: x.flip(3), lambda x: x.transpose(2, 3)):
+        assert_same(averaged(change(images)), change(averaged(images)), 1e-6)
+        assert not torch.allclose(once(change(images)), change(once(images)), atol=1e-4)
 
 
 @pytest.mark.parametrize("multiple", [2, 3, 7, 12, 32, 64])

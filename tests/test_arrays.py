@@ -4,11 +4,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from skimage import data
-from support import SHARED, as_tensor, needs_shared, photo, psnr, tiny_network, with_noise
+from support import SHARED, as_tensor, load_networks, needs_shared, photo, psnr, tiny_network, with_noise
 from torch import nn
 
 from metadn_plugin import MetadnError, denoise
-from metadn_plugin.checkpoints import load_networks
 from metadn_plugin.core.fitting import Fitted
 from metadn_plugin.core.tiling import predict
 

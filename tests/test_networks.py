@@ -8,11 +8,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from skimage import data
-from support import SHARED, as_tensor, assert_same, needs_shared, photo, psnr, tiny_network, with_noise
+from support import SHARED, as_tensor, assert_same, load_networks, needs_shared, photo, psnr, tiny_network, with_noise
 
 from metadn_plugin import MetadnError, denoise
 from metadn_plugin.archs import RDN, DnCNN, MetaRIDNet, MetaUNet
-from metadn_plugin.checkpoints import SHIPPED, load_networks
+from metadn_plugin.checkpoints import SHIPPED
 
 DEFAULT = load_networks("builtin:default")[0]
 MAKERS = [

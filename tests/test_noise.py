@@ -3,12 +3,10 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from skimage import data
-from support import ROOT, as_tensor
+from support import ROOT
 
 from metadn_plugin import MetadnError
 from metadn_plugin.core.noise import Noise
-from metadn_plugin.core.noise_estimate import measure_noise
 from metadn_plugin.core.noise_family import NoiseFamily
 from metadn_plugin.core.randomness import Dice
 from metadn_plugin.options.loading import read_options
@@ -40,6 +38,11 @@ def test_smoothing_correlates_neighbours_and_keeps_the_level(settings):
     noise = grain(sigma=20, **settings)
     assert noise.std() == pytest.approx(20, rel=0.03)
     assert correlation(noise[..., 1:], noise[..., :-1]) > 0.5
+
+
+def test_mottle_reaches_far():
+    plain, mottled = grain(sigma=20, chroma=0), grain(sigma=20, chroma=0, mottle=1)
+    assert correlation(plain[..., 3:], plain[..., :-3]) < 0.02 < 0.3 < correlation(mottled[..., 3:], mottled[..., :-3])
 
 
 def test_colours_are_independent_unless_asked():
@@ -89,20 +92,11 @@ def test_every_draw_is_seeded_finite_and_leaves_its_input(seed, height, width, c
         ({"sigma": [9, 3]}, "low end"),
         ({"photons": {"log": [0, 3]}}, "above 0"),
         ({"clip": "maybe"}, "true or false"),
+        ({"image_scale": [1, 20]}, "0.25 to 8"),
+        ({"shape": 1}, "unknown"),
         (25, "mapping"),
     ],
 )
 def test_bad_descriptions(description, message):
     with pytest.raises(MetadnError, match=message):
         NoiseFamily(description)
-
-
-@pytest.mark.parametrize("sigma", [8, 25, 50])
-@pytest.mark.parametrize("clip", [False, True])
-@pytest.mark.parametrize("image", [data.astronaut, data.camera])
-def test_measured_level(image, sigma, clip):
-    noisy = Noise(sigma=sigma, clip=clip).add_to(as_tensor(image()), Dice(0))
-    noisy[..., :100] = 0  # a black border is not an absence of noise
-    measured = measure_noise(noisy)
-    assert measured.sigma == pytest.approx(sigma, rel=0.1)
-    assert measured.clip == clip

@@ -23,7 +23,7 @@ sys.exit(main())
 VALIDATION = {"dataroot_gt": "builtin:train", "limit": 3}
 
 
-@pytest.mark.parametrize("model", ["DenoiseModel", "MetaReptileModel", "SRModel"])
+@pytest.mark.parametrize("model", ["DenoiseModel", "MetaReptileModel", "MetaMAMLModel", "SRModel"])
 def test_two_ranks_equal_each_other_and_one_process(model, tiny_weights):
     exact = {"precision": "float32", "optim_g": {"type": "SGD", "lr": 0.1}} if model == "DenoiseModel" else {}
 

@@ -10,7 +10,7 @@ import pytest
 import torch
 from support import BIN, assert_same, command, files_in, option_file, options, saved, saved_state, train
 
-MODELS = ["DenoiseModel", "MetaReptileModel", "SRModel"]
+MODELS = ["DenoiseModel", "MetaReptileModel", "MetaSGDModel", "SRModel"]
 
 KILLED_WHILE_SAVING = """
 import os, pathlib, sys

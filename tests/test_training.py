@@ -6,7 +6,19 @@ from pathlib import Path
 import pytest
 import torch
 from PIL import Image
-from support import ROOT, assert_same, command, events, files_in, option_file, options, saved, tiny_network, train
+from support import (
+    ROOT,
+    assert_same,
+    command,
+    events,
+    files_in,
+    load_networks,
+    option_file,
+    options,
+    saved,
+    tiny_network,
+    train,
+)
 
 STAGES = ["noisy", "frozen", "start", "adapted"]
 
@@ -15,8 +27,6 @@ def test_the_shipped_example_from_another_folder():
     quick = ["train:total_iter=2", "val:val_freq=2", "adapt:steps=2", "train:inner:steps=2", "datasets:val:gt_size=48"]
     command("basicsr", "train", "-opt", ROOT / "options/meta_rdn.yml", "--force_yml", *quick)
     checkpoint, log = saved("meta_rdn"), events("meta_rdn")
-    from metadn_plugin.checkpoints import load_networks
-
     assert_same(checkpoint["params_teacher"], load_networks("builtin:rdn")[0].state_dict())
     assert not torch.equal(checkpoint["params"]["head.weight"], checkpoint["params_teacher"]["head.weight"])
     scalars = {"losses/l_inner", "learning_rate/group_0", *(f"metrics/samples/psnr_{stage}" for stage in STAGES)}

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import partial
 from pathlib import Path
 
@@ -15,12 +15,12 @@ from metadn_plugin.background import work_ahead
 from metadn_plugin.batch.plan import Job, identity
 from metadn_plugin.batch.record import Entry, Record, sha256_of
 from metadn_plugin.checkpoints import locate
-from metadn_plugin.core.adaptation import AdaptSettings
 from metadn_plugin.core.runtime import reused_heap
 from metadn_plugin.errors import MetadnError, require
 from metadn_plugin.images.files import check_fits, read_picture, write_picture
 from metadn_plugin.images.raster import Picture
-from metadn_plugin.restoration import open_denoiser, restore
+from metadn_plugin.opening import open_denoiser
+from metadn_plugin.restoration import Request, restore
 
 
 @dataclass(frozen=True)
@@ -35,8 +35,7 @@ class Outcome:
 class Runner:
     record: Record
     weights: str
-    settings: AdaptSettings
-    sigma: float | None
+    request: Request
     image_format: str | None
     device: str | None
     overwrite: bool
@@ -47,9 +46,11 @@ class Runner:
         self.recipe = {
             "metadn": __version__,
             "weights_sha256": sha256_of(locate(self.weights)),
-            "seed": self.settings.seed,
-            "steps": self.settings.steps,
-            "sigma": self.sigma,
+            "seed": self.request.adapt.seed,
+            "steps": self.request.adapt.steps,
+            "effort": self.request.adapt.effort,
+            "sigma": self.request.sigma,
+            "strength": list(astuple(self.request.strength)),
             "format": self.image_format,
         }
 
@@ -97,7 +98,7 @@ class Runner:
 
     def _clean(self, job: Job, picture: Picture, recipe: Entry) -> Callable[[], Outcome]:
         began = time.perf_counter()
-        parts = [part for r in picture.rasters for part in restore(r, self.denoiser, self.settings, self.sigma)]
+        parts = [part for r in picture.rasters for part in restore(r, self.denoiser, self.request)]
         entry = recipe | {
             "input": job.source.name,
             "weights": Path(self.weights).name,

@@ -18,17 +18,12 @@ def run(arguments: Namespace) -> int:
     from metadn_plugin.batch.report import summarise, write_report
     from metadn_plugin.batch.runner import Outcome, Runner
     from metadn_plugin.core.adaptation import AdaptSettings
+    from metadn_plugin.core.strength import Strength
+    from metadn_plugin.restoration import Request
 
-    settings = AdaptSettings(steps=arguments.steps, seed=arguments.seed)
-    runner = Runner(
-        plan.record,
-        arguments.weights,
-        settings,
-        arguments.sigma,
-        arguments.format,
-        arguments.device,
-        arguments.overwrite,
-    )
+    settings = AdaptSettings(steps=arguments.steps, effort=arguments.effort, seed=arguments.seed)
+    request = Request(settings, arguments.sigma, Strength.of(arguments.strength))
+    runner = Runner(plan.record, arguments.weights, request, arguments.format, arguments.device, arguments.overwrite)
     jobs = plan.jobs[rank::ranks]
     outcomes: list[Outcome] = []
     with tqdm(total=len(jobs), unit="image", disable=None, leave=False) as progress:

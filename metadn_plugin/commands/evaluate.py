@@ -5,23 +5,24 @@ from argparse import Namespace
 from torch.utils.data import default_collate
 from tqdm import tqdm
 
+from metadn_plugin.commands.outputs import check_output
 from metadn_plugin.core.adaptation import AdaptSettings
 from metadn_plugin.core.runtime import reused_heap
 from metadn_plugin.data.noisy_dataset import NoisyImageDataset, to_batch
-from metadn_plugin.errors import MetadnError, require
+from metadn_plugin.errors import MetadnError
 from metadn_plugin.evaluation import run_stages, score_stages
+from metadn_plugin.opening import open_denoiser
 from metadn_plugin.options.checking import OptionError
 from metadn_plugin.options.loading import parse_yaml
-from metadn_plugin.restoration import open_denoiser
 from metadn_plugin.score_tables import table, write_csv
 
 
 def run(arguments: Namespace) -> None:
     csv = arguments.csv
-    require(not csv or csv.suffix.lower() == ".csv", f"{csv}: --csv takes a name that ends in .csv.")
-    require(not (csv and csv.exists()) or arguments.overwrite, f"{csv}: exists. Pass --overwrite to replace it.")
+    if csv:
+        check_output(csv, "--csv", (".csv",), arguments.overwrite, [])
     dataset, denoiser = _dataset(arguments), open_denoiser(arguments.weights, arguments.device)
-    settings, rows = AdaptSettings(steps=arguments.steps, seed=arguments.seed), []
+    settings, rows = AdaptSettings(steps=arguments.steps, effort=arguments.effort, seed=arguments.seed), []
     with reused_heap():
         for index, name in enumerate(tqdm(dataset.names, unit="image", disable=None, leave=False)):
             data = default_collate([dataset[index]])

@@ -1,6 +1,7 @@
 """The `metadn` command's arguments. Each sub-command's work is in the module of its name."""
 
 import argparse
+import contextlib
 import math
 from collections.abc import Callable
 from importlib import import_module
@@ -18,6 +19,8 @@ def main(argv: list[str] | None = None) -> int:
     commands = parser.add_subparsers(dest="command", required=True)
     for name, summary, add_arguments in (
         ("denoise", "clean images, with no need for clean ones", _denoise),
+        ("adapt", "learn once from many images of one camera or microscope", _adapt),
+        ("inspect", "measure an image's noise", _inspect),
         ("evaluate", "score a checkpoint against clean images", _evaluate),
         ("prepare", "cut a folder of images into an LMDB store for training", _prepare),
         ("export", "turn a checkpoint into a compact .safetensors file", _export),
@@ -44,6 +47,24 @@ def _format(text: str) -> str:
     return next((name for name, suffixes in SUFFIXES.items() if f".{text.lower().lstrip('.')}" in suffixes), text)
 
 
+def _strength(text: str) -> tuple[float, float]:
+    with contextlib.suppress(ValueError):
+        shares = [float(share) for share in text.split(",")]
+        if len(shares) <= 2 and all(0 <= share <= 1 for share in shares):
+            return shares[0], shares[-1]
+    raise argparse.ArgumentTypeError(
+        f"must be from 0 to 1, as 0.7, or for brightness and colour as 0.5,1; not {text!r}"
+    )
+
+
+def _overwrite_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--overwrite", action="store_true", help="replace existing files, but never an input")
+
+
+def _device_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", metavar="D", help="cpu, cuda, cuda:1 or mps (default: the best one present)")
+
+
 def _network_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
@@ -56,11 +77,12 @@ def _network_arguments(parser: argparse.ArgumentParser) -> None:
         "--steps",
         type=_at_least(0),
         metavar="N",
-        help="adaptation steps; 0 is the frozen network (default: by image size)",
+        help="adaptation steps; 0 is the frozen network (default: by image size and effort)",
     )
+    add("--effort", choices=("fast", "balanced", "best"), default="balanced", help="default: balanced")
     add("--seed", type=int, default=0, metavar="N", help="the same seed repeats a result (default: 0)")
-    add("--device", metavar="D", help="cpu, cuda, cuda:1 or mps (default: the best one present)")
-    add("--overwrite", action="store_true", help="replace existing files, but never an input")
+    _device_argument(parser)
+    _overwrite_argument(parser)
 
 
 def _denoise(parser: argparse.ArgumentParser) -> None:
@@ -74,8 +96,30 @@ def _denoise(parser: argparse.ArgumentParser) -> None:
         metavar="S",
         help="the noise's deviation in the image's own units (default: measured)",
     )
+    add(
+        "--strength",
+        type=_strength,
+        default=(1, 1),
+        metavar="B[,C]",
+        help="the share of the noise to remove; 0.3,1 leaves most grain and no colour speckle (default: 1)",
+    )
     add("--format", type=_format, choices=list(SUFFIXES), help="the outputs' format (default: each input's own)")
     add("--report", action="store_true", help="write a before/after page, metadn-report.html, beside the outputs")
+
+
+def _adapt(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("inputs", nargs="+", type=Path, metavar="INPUT", help="folders of noisy images, or files")
+    add("-o", "--output", type=Path, required=True, metavar="NAME.safetensors", help="for use with --weights")
+    _network_arguments(parser)
+
+
+def _inspect(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("file", type=Path, metavar="FILE", help="an image, or a checkpoint from `metadn adapt`")
+    add("-o", "--plot", type=Path, metavar="NAME.png", help="also draw the level and the spectrum (.png, .pdf or .svg)")
+    _device_argument(parser)
+    _overwrite_argument(parser)
 
 
 def _evaluate(parser: argparse.ArgumentParser) -> None:
@@ -106,3 +150,4 @@ def _export(parser: argparse.ArgumentParser) -> None:
     add("checkpoint", metavar="CHECKPOINT")
     add("-o", "--output", type=Path, required=True, metavar="NAME.safetensors")
     add("--half", action="store_true", help="store 16-bit floats, at half the size")
+    _overwrite_argument(parser)

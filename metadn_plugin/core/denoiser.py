@@ -1,15 +1,19 @@
 """A teacher and a start, ready to run on a device."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
-from metadn_plugin.core.adaptation import AdaptSettings, adapt_copy, all_finite, halfway, observe, safest
+from metadn_plugin.core.adaptation import AdaptSettings, adapt_weights, all_finite, copy_with, observe
 from metadn_plugin.core.fitting import Fitted
+from metadn_plugin.core.guard import safest
+from metadn_plugin.core.last_pass import LastPass
+from metadn_plugin.core.meta import LearnedRates
 from metadn_plugin.core.noise import Noise
-from metadn_plugin.core.noise_estimate import nonwhite_level
+from metadn_plugin.core.noise_estimate import measure_noise
+from metadn_plugin.core.objectives import Batch
 from metadn_plugin.core.randomness import Dice
 from metadn_plugin.core.tiling import predict
 from metadn_plugin.errors import require
@@ -17,31 +21,57 @@ from metadn_plugin.errors import require
 
 @dataclass(frozen=True)
 class Denoiser:
-    """`teacher` is the frozen pre-trained g. `start` is the meta-learned network, or the teacher itself."""
-
-    teacher: nn.Module
-    start: nn.Module
+    teacher: nn.Module  # the frozen pre-trained g
+    start: nn.Module  # the meta-learned network, or the teacher itself
+    guide: nn.Module  # the shipped network, which knows real noise
     device: torch.device
+    rates: LearnedRates | None = None
+    adapted_once: bool = False  # by `metadn adapt`, so that it takes no more steps unless told to
 
-    def adapted_to(self, noisy: Tensor, noise: Noise, settings: AdaptSettings) -> nn.Module:
+    def measure(self, noisy: Tensor) -> Noise:
+        return measure_noise(noisy, self.guide)
+
+    def adapted_to(self, noisy: Tensor, noises: Sequence[Noise], settings: AdaptSettings) -> nn.Module:
         """The network to clean these NCHW images with: the teacher itself if no step would help."""
-        white = noise == Noise(sigma=noise.sigma, clip=noise.clip)
-        if settings.steps == 0 or (white and not noise.sigma):
+        no_steps = settings.steps == 0 or (settings.steps is None and self.adapted_once)
+        if no_steps or all(noise == Noise(clip=noise.clip) for noise in noises):
             return self.teacher
         dice = Dice(int(settings.seed))
         teacher, start = Fitted(self.teacher, noisy), Fitted(self.start, noisy)
-        scene = observe(teacher, noisy, [noise] * len(noisy), settings, self.device, dice)
-        assert scene.estimate is not None
-        removed = float(F.mse_loss(scene.estimate, scene.noisy).sqrt())
-        # Adapting to the white part alone would teach the network to keep the rest.
-        if settings.guard and white and nonwhite_level(scene.noisy, removed):
-            return self.teacher
-        adapted, _ = adapt_copy(start, scene, replace(settings, steps=settings.steps_for(noisy)), dice)
+        scene = self._observe(teacher, noisy, noises, settings, dice)
+        with torch.no_grad():
+            rates = self.rates() if self.rates else None
+        weights, _ = adapt_weights(start, scene, replace(settings, steps=settings.steps_for(noisy)), dice, rates)
+        adapted = copy_with(start, weights)
         require(all_finite(adapted), "the loss turned NaN while adapting. Check the weights, or lower adapt.lr.")
-        return (safest([teacher, halfway(start, adapted), adapted], scene, dice) if settings.guard else adapted).network
+        if not settings.guard:
+            return adapted.network
+        # Half the change keeps about three quarters of what was learned, and a quarter of the steps' random error.
+        return safest(teacher, [copy_with(start, weights, 0.5), adapted], scene, dice).network
 
-    def run(self, network: nn.Module, noisy: Tensor) -> Tensor:
-        return checked_output(predict(Fitted(network, noisy), noisy, self.device))
+    def _observe(
+        self, teacher: Fitted, noisy: Tensor, noises: Sequence[Noise], settings: AdaptSettings, dice: Dice
+    ) -> Batch:
+        """A teacher that knows only white noise leaves real noise in T. Then the guide supplies T."""
+
+        def seen_by(network: Fitted) -> Batch:
+            return observe(network, noisy, noises, settings, self.device, dice)
+
+        if not any(noise.shape for noise in noises) or self.guide is self.teacher or noisy.shape[1] not in (1, 3):
+            return seen_by(teacher)
+        guide = Fitted(self.guide, noisy)
+        scene = seen_by(guide)
+        return scene if safest(guide, [teacher], scene, dice) is guide else seen_by(teacher)
+
+    def last_pass(self, noisy: Tensor, noise: Noise, settings: AdaptSettings) -> Fitted:
+        """The adapted network, ready for these images. With `steps=0` it is the teacher, and nothing else."""
+        network = self.adapted_to(noisy, [noise] * len(noisy), settings)
+        if settings.steps == 0:
+            return Fitted(network, noisy)
+        return LastPass(network, noisy, settings.views, keep_mean=settings.guard and not noise.clip)
+
+    def run(self, network: Fitted, noisy: Tensor) -> Tensor:
+        return checked_output(predict(network, noisy, self.device))
 
 
 def checked_output(output: Tensor) -> Tensor:

@@ -1,7 +1,8 @@
-"""Adam for a few steps on a converged network."""
+"""Adam for a few steps on a converged network. Nothing is changed in place, so MAML can differentiate through it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
@@ -9,69 +10,87 @@ from torch import Tensor, nn
 from metadn_plugin.errors import require
 
 TINY = 1e-12
+RECENCY = 3  # in the average, step t has a weight of about t to this power
+
+Weights = dict[str, Tensor]
+# What the result can be differentiated through: nothing, the steps with their gradients held fixed, or everything
+Order = Literal[0, 1, 2]
 
 
 @dataclass(frozen=True)
 class Centred:
     """A layer that is updated as if its input had zero mean: the bias absorbs the weight's change times the mean."""
 
-    weight: Tensor
-    bias: Tensor
+    weight: str
+    bias: str
     mean: Tensor  # of the input, shaped to broadcast against the weight
 
-    def response_to_mean(self) -> Tensor:
-        return (self.weight * self.mean).sum(list(range(1, self.weight.ndim)))
+
+@dataclass(frozen=True)
+class StepSizes:
+    scales: list[float]  # one for each parameter
+    betas: tuple[float, float]
+    centred: Sequence[Centred] = ()
 
 
 class InnerAdam:
-    """Adam with a step size for each parameter. (`torch.optim` takes a second to import, and has one per group.)"""
+    """`rates`, which Meta-SGD learns, multiply each parameter's step."""
 
-    def __init__(
-        self, scales: dict[Tensor, Tensor | float], betas: tuple[float, float], centred: Sequence[Centred] = ()
-    ) -> None:
-        require(scales, "the network has no weights to adapt. Use steps=0 to run it as it is.")
-        self.parameters = list(scales)
-        self.scales = [float(scale) for scale in scales.values()]
-        self.betas, self.centred, self.count = betas, centred, 0
-        self.means = [torch.zeros_like(parameter) for parameter in self.parameters]
-        self.squares = [torch.zeros_like(parameter) for parameter in self.parameters]
+    def __init__(self, network: nn.Module, sizes: StepSizes, rates: Tensor | None = None, order: Order = 0) -> None:
+        self.weights: Weights = {
+            name: weight if order else weight.detach().requires_grad_() for name, weight in network.named_parameters()
+        }
+        require(self.weights, "the network has no weights to adapt. Use steps=0 to run it as it is.")
+        self.sizes, self.rates, self.order, self.count = sizes, rates, order, 0
+        self.means = self.squares = tuple(torch.zeros_like(weight) for weight in self.weights.values())
+        self.averages = tuple(self.weights.values())
 
     def step(self, loss: Tensor, lr: float) -> None:
-        found = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
-        gradients = dict(zip(self.parameters, found, strict=True))
-        with torch.no_grad():
-            for layer in self.centred:
-                bias_gradient = gradients[layer.bias].view(-1, *[1] * (layer.weight.ndim - 1))
+        weights = list(self.weights.values())
+        found = torch.autograd.grad(loss, weights, create_graph=self.order == 2, materialize_grads=True)
+        gradients = dict(zip(self.weights, found, strict=True))
+        with torch.set_grad_enabled(self.order > 0):
+            for layer in self.sizes.centred:
+                bias_gradient = gradients[layer.bias].view(-1, *[1] * (layer.mean.ndim - 1))
                 gradients[layer.weight] = gradients[layer.weight].addcmul(bias_gradient, layer.mean, value=-1)
-                layer.bias.add_(layer.response_to_mean())
-            self._adam(list(gradients.values()), lr)
-            for layer in self.centred:
-                layer.bias.sub_(layer.response_to_mean())
+            changes = dict(zip(self.weights, self._adam(list(gradients.values()), lr), strict=True))
+            for layer in self.sizes.centred:
+                response = (changes[layer.weight] * layer.mean).sum(list(range(1, layer.mean.ndim)))
+                changes[layer.bias] = changes[layer.bias] - response
+            moved = torch._foreach_add(weights, list(changes.values()))
+            self.averages = torch._foreach_lerp(self.averages, moved, (RECENCY + 1) / (self.count + RECENCY))
+        self.weights = {name: weight.requires_grad_() for name, weight in zip(self.weights, moved, strict=True)}
 
-    def _adam(self, gradients: list[Tensor], lr: float) -> None:
+    @property
+    def average(self) -> Weights:
+        """Most of each step is the chance of its few patches, and that cancels in the average."""
+        return dict(zip(self.weights, self.averages, strict=True))
+
+    def _adam(self, gradients: list[Tensor], lr: float) -> Sequence[Tensor]:
         self.count += 1
-        beta1, beta2 = self.betas
-        torch._foreach_lerp_(self.means, gradients, 1 - beta1)
-        torch._foreach_mul_(self.squares, beta2)
-        torch._foreach_addcmul_(self.squares, gradients, gradients, 1 - beta2)
-        deviations = torch._foreach_sqrt(self.squares)
-        correction = (1 - beta2**self.count) ** 0.5
-        torch._foreach_add_(deviations, TINY * correction)
-        lr *= correction / (1 - beta1**self.count)
-        torch._foreach_addcdiv_(self.parameters, self.means, deviations, [-lr * scale for scale in self.scales])
+        beta1, beta2 = self.sizes.betas
+        self.means = torch._foreach_lerp(self.means, gradients, 1 - beta1)
+        self.squares = torch._foreach_addcmul(torch._foreach_mul(self.squares, beta2), gradients, gradients, 1 - beta2)
+        correction = 1 - beta2**self.count
+        deviations = torch._foreach_sqrt(torch._foreach_add(self.squares, TINY**2 * correction))
+        lr *= correction**0.5 / (1 - beta1**self.count)
+        changes = torch._foreach_div(self.means, deviations)
+        torch._foreach_mul_(changes, [-lr * scale for scale in self.sizes.scales])
+        return changes if self.rates is None else torch._foreach_mul(changes, self.rates.unbind())
 
 
-def plain_adam(network: nn.Module) -> InnerAdam:
-    return InnerAdam(dict.fromkeys(network.parameters(), 1.0), betas=(0.9, 0.999))
+def plain_sizes(network: nn.Module) -> StepSizes:
+    return StepSizes([1.0 for _ in network.parameters()], betas=(0.9, 0.999))
 
 
-def scale_aware_adam(network: nn.Module, run: Callable[[], object]) -> InnerAdam:
+def scale_aware_sizes(network: nn.Module, run: Callable[[], object]) -> StepSizes:
     """Steps that change each layer's output by the same share of its deviation, as measured during `run()`.
 
     Plain Adam harms a converged network: activations have large means, so a small change to the weights shifts
     every output. Parameters outside convolutions and linear layers move by a share of their own size.
     """
-    scales: dict[Tensor, Tensor | float] = {p: 0.1 * p.detach().square().mean().sqrt() for p in network.parameters()}
+    names: dict[Tensor, str] = {parameter: name for name, parameter in network.named_parameters()}
+    scales = {parameter: 0.1 * parameter.detach().square().mean().sqrt() for parameter in names}
     centred: dict[nn.Module, Centred] = {}
 
     def measure(layer: nn.Conv2d | nn.Linear, inputs: tuple[Tensor, ...], output: Tensor) -> None:
@@ -87,7 +106,8 @@ def scale_aware_adam(network: nn.Module, run: Callable[[], object]) -> InnerAdam
             given, made = given - mean, made - made.mean(0)
             groups = getattr(layer, "groups", 1)
             mean = mean.view(groups, -1).repeat_interleave(len(layer.weight) // groups, 0) if groups > 1 else mean[None]
-            centred[layer] = Centred(layer.weight, layer.bias, mean.view(*mean.shape, *[1] * (layer.weight.ndim - 2)))
+            mean = mean.view(*mean.shape, *[1] * (layer.weight.ndim - 2))
+            centred[layer] = Centred(names[layer.weight], names[layer.bias], mean)
         size_in, size_out = given.square().mean().sqrt(), made.square().mean().sqrt()
         size_out = torch.where(size_out > 0, size_out, 0.1 * size_in)  # a layer that was initialised to zero
         scales[layer.weight] = torch.where(size_in > 1e-6, size_out / size_in, 0) / layer.weight[0].numel() ** 0.5
@@ -102,4 +122,4 @@ def scale_aware_adam(network: nn.Module, run: Callable[[], object]) -> InnerAdam
     finally:
         for hook in hooks:
             hook.remove()
-    return InnerAdam(scales, betas=(0.8, 0.99), centred=list(centred.values()))
+    return StepSizes([float(scale) for scale in scales.values()], betas=(0.8, 0.99), centred=list(centred.values()))

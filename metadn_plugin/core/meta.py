@@ -1,21 +1,50 @@
 """Meta-learning: find a start from which a few steps of the inner loop are enough."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 
-from metadn_plugin.core.adaptation import AdaptSettings, adapt_copy, observe
+from metadn_plugin.core.adaptation import AdaptSettings, adapt_weights, observe, using
 from metadn_plugin.core.fitting import Fitted
-from metadn_plugin.core.objectives import Batch
+from metadn_plugin.core.inner_optimizer import Order, Weights
+from metadn_plugin.core.objectives import Batch, Supervised
 from metadn_plugin.core.randomness import Dice
 
 Task = TypeVar("Task")
+Images = tuple[Batch, Dice]
+
+
+class LearnedRates(nn.Module):
+    """Meta-SGD's factor on the inner rate, for each of a network's parameter tensors."""
+
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.log_rates = nn.Parameter(torch.zeros(len(list(network.parameters()))))
+
+    def forward(self) -> Tensor:
+        return self.log_rates.exp()
+
+
+@dataclass(frozen=True)
+class Learner:
+    """Learns a task of noisy images exactly as at test time."""
+
+    start: Fitted
+    teacher: Fitted
+    settings: AdaptSettings
+    rates: LearnedRates | None = None
+
+    def __call__(self, task: Images, order: Order = 0) -> tuple[Weights, Tensor]:
+        batch, dice = task
+        scene = observe(self.teacher, batch.noisy, batch.noises, self.settings, batch.noisy.device, dice)
+        return adapt_weights(self.start, scene, self.settings, dice, self.rates() if self.rates else None, order)
 
 
 def reptile_gradient(
-    start: nn.Module, tasks: Sequence[Task], learn: Callable[[Task], tuple[nn.Module, Tensor]]
+    start: nn.Module, tasks: Sequence[Task], learn: Callable[[Task], tuple[Weights, Tensor]]
 ) -> Tensor:
     """Set each weight's gradient to the mean of theta - theta_K, and return the mean inner loss.
 
@@ -24,23 +53,24 @@ def reptile_gradient(
     gradients = [torch.zeros_like(weight) for weight in start.parameters()]
     losses = []
     for task in tasks:
-        learner, loss = learn(task)
+        learned, loss = learn(task)
         losses.append(loss)
-        for gradient, before, after in zip(gradients, start.parameters(), learner.parameters(), strict=True):
+        for gradient, before, after in zip(gradients, start.parameters(), learned.values(), strict=True):
             gradient += (before.detach() - after.detach()) / len(tasks)
     for weight, gradient in zip(start.parameters(), gradients, strict=True):
         weight.grad = gradient
     return torch.stack(losses).mean()
 
 
-def denoising_learner(
-    start: Fitted, teacher: Fitted, settings: AdaptSettings
-) -> Callable[[tuple[Batch, Dice]], tuple[nn.Module, Tensor]]:
-    """Learns a task of noisy images exactly as at test time."""
+def maml_gradient(learn: Learner, tasks: Sequence[Images], order: Order) -> Tensor:
+    """Add the gradient of the adapted network's error to the start's, and to the rates' (Meta-SGD). Return the error.
 
-    def learn(task: tuple[Batch, Dice]) -> tuple[nn.Module, Tensor]:
-        batch, dice = task
-        scene = observe(teacher, batch.noisy, batch.noises, settings, batch.noisy.device, dice)
-        return adapt_copy(start, scene, settings, dice)
-
-    return learn
+    Only this outer loss sees the clean images. Order 1 holds the inner gradients fixed.
+    """
+    losses = []
+    for batch, dice in tasks:
+        learned, _ = learn((replace(batch, clean=None), dice), order)
+        loss = Supervised("log_mse")(using(learn.start, learned), batch, dice)
+        (loss / len(tasks)).backward()
+        losses.append(loss.detach())
+    return torch.stack(losses).mean()

@@ -8,11 +8,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from metadn_plugin.core.noise_shape import NoiseShape
 from metadn_plugin.core.randomness import Dice
 from metadn_plugin.errors import require
 
 # Like sRGB's, the tone curve is nearly straight at black, so that its slope is finite.
 TONE_TOE = 0.1
+MOTTLE_BLUR = 2.5
 
 
 def _setting(default: float, low: float = 0.0, high: float = math.inf) -> Any:
@@ -39,14 +41,16 @@ class Noise:
     blur: float = _setting(0, 0, 16)
     chroma_blur: float = _setting(0, 0, 16)
     chroma: float = _setting(1)
+    mottle: float = _setting(0)
     hot_pixels: float = _setting(0, 0, 1)
     clip: bool = False
     bits: float = _setting(0, 0, 16)
     jpeg: float = _setting(0, 0, 100)
     dropout: float = _setting(0, 0, 1)
+    shape: NoiseShape | None = None  # measured, never written in YAML: how `sigma` varies and is correlated
 
     def __post_init__(self) -> None:
-        for setting in fields(self):
+        for setting in SETTINGS:
             value = getattr(self, setting.name)
             if "limits" not in setting.metadata:
                 require(isinstance(value, bool), f"{setting.name} must be true or false, not {value!r}.")
@@ -77,7 +81,7 @@ class Noise:
         """The average noisy image. Clipping pulls it towards grey; only `sigma` is allowed for."""
         if not (self.clip and self.sigma):
             return clean
-        sigma = self.sigma / 255
+        sigma = self.sigma / 255 * (self.shape.level_at(clean) if self.shape else 1)
 
         def mean_excess(level: Tensor) -> Tensor:
             z = level / sigma
@@ -88,7 +92,7 @@ class Noise:
     def _sensor_grain(self, clean: Tensor, dice: Dice) -> Tensor:
         """Noise made in linear light, as it looks after the tone curve and white balance."""
         light, slope = self._undo_tone_curve(clean)
-        grain = dice.normal_like(clean) * (self.sigma / 255)
+        grain = (self.shape.draw(clean, dice) if self.shape else dice.normal_like(clean)) * (self.sigma / 255)
         if self.photons:
             expected = light.clamp(min=0) * self.photons
             grain += (torch.poisson(expected, dice.generator(clean.device)) - expected) / self.photons
@@ -113,13 +117,18 @@ class Noise:
     def _correlate(self, grain: Tensor) -> Tensor:
         if self.demosaic and grain.shape[1] == 3 and min(grain.shape[-2:]) > 1:
             grain = _demosaic(grain)
-        if (self.zoom, self.blur, self.chroma_blur, self.chroma) == (1, 0, 0, 1):
+        if (self.zoom, self.blur, self.chroma_blur, self.chroma, self.mottle) == (1, 0, 0, 1, 0):
             return grain
         brightness = grain.mean(1, keepdim=True)
         result = _smooth(brightness, self.blur, self.zoom)
+        if self.mottle:
+            result += self.mottle * _smooth(brightness, MOTTLE_BLUR, 1)
         if grain.shape[1] == 1:
             return result
         return result + self.chroma * _smooth(grain - brightness, math.hypot(self.blur, self.chroma_blur), self.zoom)
+
+
+SETTINGS = [setting for setting in fields(Noise) if setting.name != "shape"]
 
 
 def _smooth(grain: Tensor, blur: float, zoom: float) -> Tensor:

@@ -1,85 +1,64 @@
 """Measure the noise of an image from the image alone."""
 
 import torch
-from torch import Tensor
-from torch.nn import functional as F
+from torch import Tensor, nn
 
 from metadn_plugin.core.noise import Noise
-from metadn_plugin.core.randomness import Dice
+from metadn_plugin.core.noise_fit import fit_noise
+from metadn_plugin.core.patches import crops_of
+from metadn_plugin.core.runtime import autocast
+from metadn_plugin.core.white_level import is_clipped, white_level
 
-MOST_PATCHES = 30_000
-PATCHES_PER_DIMENSION = 8
-UNEVEN, REMOVES_MORE, SHOWS_MORE = 1.4, 1.1, 1.25  # ratios of noise levels
-
-
-def is_clipped(images: Tensor) -> bool:
-    low, high = images.amin(), images.amax()  # aminmax would copy a channels-last image
-    return bool(low >= 0 and high <= 1 and (low == 0 or high == 1))
-
-
-def measure_noise(images: Tensor) -> Noise:
-    """The white noise in NCHW images, from the spectrum of their patches (Chen, Zhu and Heng, 2015).
-
-    Pictures fill few of the dimensions of patch space and white noise fills all of them equally, so texture is not
-    taken for noise. Noise that is correlated between pixels reads low. Too few pixels read as no noise.
-    """
-    return Noise(sigma=255 * _noise_floor(_usable_patches(images)), clip=is_clipped(images))
+MOST_PIXELS, CROP = 500_000, 128
+SMALLEST_SIDE = 24  # below it there is too little to fit more than one number to
+# White noise is within these of even, of a flat spectrum, and of independent colours
+UNEVEN, UNEVEN_IF_CLIPPED, CORRELATED, COLOURED = 1.25, 1.55, 0.08, 0.12
 
 
-def nonwhite_level(noisy: Tensor, removed: float) -> float | None:
-    """None if the noise is white and even. Otherwise its level on 0-255, given the deviation that a network `removed`.
-
-    It is uneven if the darks and the lights differ. It is correlated if the network removes more than the white
-    noise, and the image also shows more at half size or in single channels. A poor network would pass the first of
-    these two tests alone, and fine texture the second.
-    """
-    patches = _usable_patches(noisy)
-    white, by_brightness = _noise_floor(patches), patches[patches.mean(1).argsort()]
-    share = max(len(patches) // 10, 2 * PATCHES_PER_DIMENSION * patches.shape[1])
-    ends = [_noise_floor(by_brightness[:share]), _noise_floor(by_brightness[-share:])]
-    if max(ends) > UNEVEN * min(ends):
-        return 255 * max(removed, white)
-    if removed <= REMOVES_MORE * white:
-        return None
-    views = [*noisy.split(1, 1), *([2 * F.avg_pool2d(noisy, 2)] if min(noisy.shape[2:]) > 1 else [])]
-    return 255 * removed if any(_noise_floor(_usable_patches(view)) > SHOWS_MORE * white for view in views) else None
+def measure_noise(images: Tensor, guide: nn.Module) -> Noise:
+    """The noise in NCHW images. `guide` is a network that knows the whole noise family: the shipped one."""
+    if min(images.shape[2:]) < SMALLEST_SIDE:
+        sigma = white_level(images)
+        return Noise(sigma=255 * sigma, clip=is_clipped(images) and not _are_counts(images, sigma))
+    sample = (images if images[:, 0].numel() <= MOST_PIXELS else crops_of(images, MOST_PIXELS, CROP)).cpu().contiguous()
+    guess = _guess(sample, guide)
+    noise, unclipped = fit_noise(sample, guess)
+    if unclipped.shape and is_clipped(images) and _was_clipped(unclipped, sample, guess):
+        noise = unclipped
+    return Noise(sigma=noise.sigma, clip=noise.clip) if _is_white(noise) else noise
 
 
-def _usable_patches(images: Tensor) -> Tensor:
-    """Borders, masks, burnt-out areas and clipped noise say nothing about the noise elsewhere."""
-    patches = _sample_patches(images)
-    patches = patches[patches.diff(dim=1).eq(0).float().mean(1) < 0.9]
-    if not (is_clipped(images) and (sigma := _noise_floor(patches))):
-        return patches
-    brightness = patches.view(len(patches), images.shape[1], -1).mean(2)
-    headroom = torch.minimum(brightness, 1 - brightness).amin(1)
-    unclipped = patches[headroom >= headroom.quantile(0.85).clamp(max=2.2 * sigma)]
-    return unclipped if len(unclipped) >= PATCHES_PER_DIMENSION * patches.shape[1] else patches
+def _was_clipped(noise: Noise, noisy: Tensor, guess: Tensor) -> bool:
+    """Photon counts pile up at zero too, but keep their mean. Taking them for clipped would darken them."""
+    assert noise.shape
+    if _are_counts(noisy, float(noise.shape.levels[:, 0].min()) * noise.sigma / 255):
+        return False
+    if _is_white(noise):
+        return True
+    bias = noise.mean_of(guess) - guess
+    return noisy.shape[1] > 1 and bool(((noisy - guess) * bias).sum() > 0.3 * bias.square().sum())
 
 
-def _sample_patches(images: Tensor) -> Tensor:
-    count, channels, height, width = images.shape
-    side = min(5 if channels > 1 else 7, max(1, min(height, width) // 6))
-    windows = images.unfold(2, side, 1).unfold(3, side, 1)
-    shape = (count, *windows.shape[2:4])
-    total = count * shape[1] * shape[2]
-    generator = Dice(0).generator(torch.device("cpu"))
-    places = torch.randint(total, (MOST_PATCHES,), generator=generator) if total > MOST_PATCHES else torch.arange(total)
-    image, row, column = places // (shape[1] * shape[2]), places // shape[2] % shape[1], places % shape[2]
-    return windows[image, :, row, column].flatten(1).cpu()
+def _are_counts(noisy: Tensor, darkest_level: float) -> bool:
+    """Whether the step up from black is as large as the noise there."""
+    return float(torch.where(noisy > 0, noisy, 1).min()) > darkest_level / 2 and bool(noisy.min() == 0)
 
 
-def _noise_floor(patches: Tensor) -> float:
-    """The deviation that the calmest patches' small eigenvalues share: drop large ones until mean meets median."""
-    count, dimensions = patches.shape
-    if dimensions < 4 or count < PATCHES_PER_DIMENSION * dimensions:
-        return 0.0
-    centred = (patches - patches.mean(0)).double()
-    weak, strong = (centred @ torch.linalg.eigh(centred.T @ centred).eigenvectors).split(2 * dimensions // 3 + 1, 1)
-    # Choosing by the strong directions says nothing about the noise in the weak ones. The strongest is brightness.
-    texture = strong[:, :-1].square().sum(1)
-    calm = weak[texture.argsort()[: max(count // 4, 4 * PATCHES_PER_DIMENSION * dimensions)]]
-    variances = torch.linalg.eigvalsh(torch.cov(calm.T)).clamp(min=0)
-    while len(variances) > 1 and variances.mean() > variances[len(variances) // 2]:
-        variances = variances[:-1]
-    return float(variances.mean().sqrt())
+def _guess(noisy: Tensor, guide: nn.Module) -> Tensor:
+    device = next(guide.parameters()).device
+    planes = noisy if noisy.shape[1] == 3 else noisy.flatten(0, 1)[:, None]
+    with torch.no_grad(), autocast(device, "auto"):
+        return guide(planes.to(device)).cpu().reshape(noisy.shape).contiguous()
+
+
+def _is_white(noise: Noise) -> bool:
+    if not (shape := noise.shape):
+        return True
+    by_brightness, by_colour = shape.levels.mean(0), shape.levels.mean(1)
+    uneven = UNEVEN_IF_CLIPPED if noise.clip else UNEVEN
+    neighbours = torch.stack([shape.neighbour_correlation(axis).mean() for axis in (-1, -2)])
+    return bool(
+        all(levels.max() < uneven * levels.min() for levels in (by_brightness, by_colour))
+        and neighbours.abs().max() < CORRELATED
+        and shape.colour_correlation().triu(1).abs().max() < COLOURED
+    )

@@ -1,6 +1,6 @@
 """Losses for pre-training, adaptation and meta-learning, behind one signature."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
@@ -25,6 +25,21 @@ class Batch:
     noises: Sequence[Noise]
     estimate: Tensor | None = None  # the teacher's result
     clean: Tensor | None = None
+
+    def draw_noise(self, dice: Dice) -> Tensor:
+        """Fresh noise like each image's own, with zero mean. Its level follows the estimate, if there is one."""
+        pairs = zip(self.noises, (self.noisy if self.estimate is None else self.estimate).split(1), strict=True)
+        return torch.cat([replace(noise, bits=0).add_to(image, dice) - noise.mean_of(image) for noise, image in pairs])
+
+    def expected(self, cleaned: Tensor) -> Tensor:
+        """The average noisy images if these were the clean ones: clipping pulls them towards grey."""
+        pairs = zip(self.noises, cleaned.float().split(1), strict=True)
+        return torch.cat([noise.mean_of(image) for noise, image in pairs])
+
+    def pick(self, indices: Iterable[int]) -> "Batch":
+        chosen = list(indices)
+        tensors = {name: value[chosen] for name, value in vars(self).items() if isinstance(value, Tensor)}
+        return Batch(**tensors, noises=[self.noises[index] for index in chosen])
 
 
 @dataclass(frozen=True)
@@ -90,7 +105,7 @@ class R2R(Objective):
     `mirrored` takes half the batch with z and with -z, which cancels most of z's share of the gradient's variance.
     """
 
-    alpha: float = 0.5
+    alpha: float = 1.0
     mirrored: bool = True
     needs = "estimate"
 
@@ -98,16 +113,13 @@ class R2R(Objective):
         require(self.alpha > 0, "alpha must be above 0.")
 
     def __call__(self, network: Denoise, batch: Batch, dice: Dice) -> Tensor:
-        assert batch.estimate is not None
-        count = max(1, len(batch.noisy) // 2) if self.mirrored else len(batch.noisy)
-        noisy, noises = batch.noisy[:count], list(batch.noises[:count])
-        pairs = zip(noises, batch.estimate[:count].split(1), strict=True)
-        z = torch.cat([replace(n, bits=0).add_to(image, dice) - n.mean_of(image) for n, image in pairs])
         if self.mirrored:
-            noisy, noises, z = torch.cat([noisy, noisy]), noises * 2, torch.cat([z, -z])
-        outputs = network(noisy + self.alpha * z).float().split(1)
-        expected = torch.cat([noise.mean_of(output) for noise, output in zip(noises, outputs, strict=True)])
-        return self.measure(expected, noisy - z / self.alpha)
+            half = list(range(max(1, len(batch.noisy) // 2)))
+            z = batch.pick(half).draw_noise(dice)
+            batch, z = batch.pick(half * 2), torch.cat([z, -z])
+        else:
+            z = batch.draw_noise(dice)
+        return self.measure(batch.expected(network(batch.noisy + self.alpha * z)), batch.noisy - z / self.alpha)
 
 
 OBJECTIVES: dict[str, type[Objective]] = {kind.__name__: kind for kind in (Supervised, Renoise, R2R)}

@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 from torch.utils.data import Dataset
 
 from metadn_plugin.core.intensity import IntensityRange
@@ -16,13 +17,14 @@ from metadn_plugin.core.noise import Noise
 from metadn_plugin.core.noise_family import NoiseFamily
 from metadn_plugin.core.objectives import Batch
 from metadn_plugin.core.randomness import Dice
+from metadn_plugin.core.strength import luma
 from metadn_plugin.data.sources import open_source
 from metadn_plugin.errors import require
 from metadn_plugin.images.generated import SIZE, generate
 from metadn_plugin.options.checking import build, under
 from metadn_plugin.options.schema import Count, LoaderOptions, Share, Size
 
-LUMA = (0.299, 0.587, 0.114)
+Stored = tuple[np.ndarray, IntensityRange]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,7 +72,7 @@ class NoisyImageDataset(Dataset[dict[str, Any]]):
         if self.noisy:
             odd = sorted(set(self.clean.names) ^ set(self.noisy.names))
             require(not odd, f"{options.dataroot_gt} and {options.dataroot_lq} must hold the same names: {odd[:3]}")
-        self.cache: dict[str | int, list[tuple[np.ndarray, IntensityRange]]] = {}
+        self.cache: dict[str | int, list[Stored]] = {}
         self.cache_room = options.cache_mb << 20
 
     def __len__(self) -> int:
@@ -82,16 +84,17 @@ class NoisyImageDataset(Dataset[dict[str, Any]]):
         generated = self.training and dice.random() < options.generated_share
         images = self._load(dice.randrange(options.generated_count) if generated else name)
         grey = self.channels == 1 or (self.training and dice.random() < options.grey_share)
-        clean, *noisy = (self._with_channels(image, grey) for image in self._cut(images, name, dice))
+        noise, scale = self.family.draw_with_scale(dice) if self.family else (None, 1)
+        clean, *noisy = (self._with_channels(image, grey) for image in self._cut(images, name, scale, dice))
         item = {"gt": clean, "gt_path": name, "lq_path": name, "grey": grey}
         item["eight_bit"] = images[0][0].dtype == np.uint8
-        if self.family is None:
+        if noise is None:
             return item | {"lq": noisy[0]}
-        noise, seed = self.family.draw(dice), dice.getrandbits(63)
+        seed = dice.getrandbits(63)
         item |= {"noise": json.dumps(vars(noise)), "noise_seed": seed}
         return item if options.synthesise_on == "device" else item | {"lq": _corrupt(clean, noise, seed, grey)}
 
-    def _load(self, key: str | int) -> list[tuple[np.ndarray, IntensityRange]]:
+    def _load(self, key: str | int) -> list[Stored]:
         if key in self.cache:
             return self.cache[key]
         if isinstance(key, int):
@@ -107,25 +110,30 @@ class NoisyImageDataset(Dataset[dict[str, Any]]):
             self.cache[key], self.cache_room = loaded, self.cache_room - size
         return loaded
 
-    def _cut(self, images: list[tuple[np.ndarray, IntensityRange]], name: str, dice: Dice) -> list[Tensor]:
+    def _cut(self, images: list[Stored], name: str, scale: float, dice: Dice) -> list[Tensor]:
         options, (height, width) = self.options, images[0][0].shape[:2]
-        side = options.gt_size or max(height, width)
+        side = wanted = options.gt_size or max(height, width)
         top, left, mirror, turns = max(0, height - side) // 2, max(0, width - side) // 2, 1, 0
         if self.training:
             require(side <= min(height, width), f"{name}: is {width} x {height}. Remove it, or lower gt_size ({side}).")
+            side = max(1, min(round(wanted / scale), height, width))
             top, left = dice.randint(0, height - side), dice.randint(0, width - side)
             mirror, turns = dice.choice((1, -1)) if options.use_hflip else 1, dice.randrange(4) * options.use_rot
-        return [
+        patches = [
             intensity.to_network(
                 np.rot90(image[top : top + side, left : left + side][:, ::mirror], turns).transpose(2, 0, 1)
             )
             for image, intensity in images
         ]
+        return patches if side == wanted else [_resized(patch, wanted) for patch in patches]
 
     def _with_channels(self, image: Tensor, grey: bool) -> Tensor:
-        if grey and len(image) == 3:
-            image = (image * torch.tensor(LUMA).view(3, 1, 1)).sum(0, keepdim=True)
+        image = luma(image) if grey else image
         return image.expand(self.channels or len(image), -1, -1)
+
+
+def _resized(patch: Tensor, side: int) -> Tensor:
+    return F.interpolate(patch[None], side, mode="bicubic", antialias=True)[0].clamp(patch.min(), patch.max())
 
 
 def _corrupt(clean: Tensor, noise: Noise, seed: int, grey: bool) -> Tensor:

@@ -15,6 +15,7 @@ from metadn_plugin.core.muon import Muon
 from metadn_plugin.data.noisy_dataset import to_batch
 from metadn_plugin.errors import require
 from metadn_plugin.models.validation import validate
+from metadn_plugin.opening import shipped_guide
 from metadn_plugin.options.checking import build, construct, split_type, under
 from metadn_plugin.options.schema import Training
 from metadn_plugin.pipeline import ranks, saving
@@ -65,6 +66,7 @@ class DenoiserModel(BaseModel):
         self.teacher = self.net_g
         if self.adapts and (self.is_train or checkpoints.TEACHER in self.states):
             self.teacher = self.copy_of_network(checkpoints.TEACHER)
+        self.rates = checkpoints.rates_in(self.states, self.net_g, opt["path"].get("pretrain_network_g"))
         self.best_metric_results: dict[str, Any] = {}
         if self.is_train:
             self.optimizers, self.schedulers = _optimizer_and_scheduler(opt["train"], list(self.net_g.parameters()))
@@ -110,18 +112,21 @@ class DenoiserModel(BaseModel):
     def take_step(self, name: str, loss: Tensor) -> None:
         """Average the gradients and the loss over the ranks, and apply the gradients."""
         loss = loss.detach().clone()
-        ranks.average([loss, *(p.grad for p in self.net_g.parameters() if p.grad is not None)])
+        groups = [group["params"] for optimizer in self.optimizers for group in optimizer.param_groups]
+        ranks.average([loss, *(p.grad for group in groups for p in group if p.grad is not None)])
         self.log_dict = {name: loss.item()}
         saving.require_finite_losses(self.log_dict)
-        self.optimizers[0].step()
+        for optimizer in self.optimizers:
+            optimizer.step()
 
     def denoiser(self) -> Denoiser:
-        return Denoiser(self.teacher, self.net_g.eval(), self.device)
+        return Denoiser(self.teacher, self.net_g.eval(), shipped_guide(self.device), self.device, self.rates)
 
     def networks(self) -> dict[str, nn.Module]:
         """What a checkpoint holds."""
         teacher = {} if self.teacher is self.net_g else {checkpoints.TEACHER: self.teacher}
-        return {checkpoints.START: self.net_g} | teacher
+        rates = {checkpoints.RATES: self.rates} if self.rates and self.adapts else {}
+        return {checkpoints.START: self.net_g} | teacher | rates
 
     def save_checkpoint(self, label: int | str) -> None:
         networks = self.networks()
@@ -149,7 +154,11 @@ class DenoiserModel(BaseModel):
 def _optimizer_and_scheduler(train: dict[str, Any], parameters: list[nn.Parameter]) -> tuple[list[Any], list[Any]]:
     with under("optim_g"):
         optimizer = construct(*split_type(train["optim_g"], OPTIMIZERS), parameters)
+    return [optimizer], [scheduler_for(optimizer, train)]
+
+
+def scheduler_for(optimizer: torch.optim.Optimizer, train: dict[str, Any]) -> Any:
     with under("scheduler"):
         kind, settings = split_type(train.get("scheduler") or {"type": "MultiStepLR", "milestones": []}, SCHEDULERS)
         length = [train["total_iter"]] if kind is linear_decay else []
-        return [optimizer], [construct(kind, settings, optimizer, *length)]
+        return construct(kind, settings, optimizer, *length)

@@ -1,5 +1,6 @@
 """Pre-training with noise made on the device, mixed precision and any of the optimisers."""
 
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -43,7 +44,7 @@ class DenoiseModel(DenoiserModel):
 
     def denoiser(self) -> Denoiser:
         network = getattr(self, "net_g_ema", self.net_g).eval()
-        return Denoiser(network, network, self.device)
+        return replace(super().denoiser(), teacher=network, start=network)
 
     def networks(self) -> dict[str, nn.Module]:
         return super().networks() | ({AVERAGE: self.net_g_ema} if hasattr(self, "net_g_ema") else {})

@@ -92,6 +92,16 @@ class MetaTraining(Training):
 
 
 @dataclass(frozen=True, kw_only=True)
+class MamlTraining(MetaTraining):
+    second_order: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class MetaSgdTraining(MamlTraining):
+    rates_lr: Annotated[float, Field(gt=0)] = 0.03
+
+
+@dataclass(frozen=True, kw_only=True)
 class ModelOptions:
     name: str
     model_type: str

@@ -1,0 +1,91 @@
+"""Meta-training. One BasicSR iteration is one outer step, and its batch is cut into tasks."""
+
+from typing import Any, ClassVar
+
+import torch
+
+from metadn_plugin.core.adaptation import AdaptSettings
+from metadn_plugin.core.fitting import Fitted
+from metadn_plugin.core.inner_optimizer import Order
+from metadn_plugin.core.meta import Images, LearnedRates, Learner, maml_gradient, reptile_gradient
+from metadn_plugin.core.objectives import Batch
+from metadn_plugin.core.randomness import Dice
+from metadn_plugin.errors import require
+from metadn_plugin.models.base import DenoiserModel, scheduler_for
+from metadn_plugin.options.checking import build, under
+from metadn_plugin.options.schema import MamlTraining, MetaSgdTraining, MetaTraining
+
+
+class MetaModel(DenoiserModel):
+    training_options: ClassVar[type[MetaTraining]]
+
+    def __init__(self, opt: dict[str, Any]) -> None:
+        super().__init__(opt)
+        if self.is_train:
+            self.options: Any = build(self.training_options, opt["train"])
+            self.inner = _inner_settings(opt)
+
+    @classmethod
+    def check(cls, opt: dict[str, Any], training: bool) -> None:
+        super().check(opt, training)
+        if training:
+            with under("train.inner"):
+                require(_inner_settings(opt).steps != 0, "steps must be 1 or more: with none, nothing is learned.")
+            with under("datasets.train.batch_size_per_gpu"):
+                size = build(cls.training_options, opt["train"]).images_per_task
+                whole = opt["datasets"]["train"]["batch_size_per_gpu"] % size == 0
+                require(whole, f"must be a multiple of train.images_per_task ({size}).")
+
+    def learner(self) -> Learner:
+        noisy = self.batch.noisy
+        return Learner(Fitted(self.net_g, noisy), Fitted(self.teacher, noisy), self.inner, self.rates)
+
+    def tasks(self, current_iter: int) -> list[Images]:
+        noisy, size = self.batch.noisy, self.options.images_per_task
+        noises = self.batch.noises or [self.denoiser().measure(image) for image in noisy.split(1)]
+        batch = Batch(noisy, noises, clean=self.batch.clean)
+        # Seeded by a task's place among all ranks' tasks, so that the number of ranks does not matter.
+        first = self.opt["rank"] * len(noisy)
+        return [
+            (batch.pick(range(index, index + size)), Dice(f"{self.opt['manual_seed']}/{current_iter}/{first + index}"))
+            for index in range(0, len(noisy), size)
+        ]
+
+
+class MetaReptileModel(MetaModel):
+    """The paper's Algorithm 1."""
+
+    training_options = MetaTraining
+
+    def optimize_parameters(self, current_iter: int) -> None:
+        self.take_step("l_inner", reptile_gradient(self.net_g, self.tasks(current_iter), self.learner()))
+
+
+class MetaMAMLModel(MetaModel):
+    """MAML (Finn, Abbeel and Levine, 2017)."""
+
+    training_options = MamlTraining
+
+    def optimize_parameters(self, current_iter: int) -> None:
+        require(self.batch.clean is not None, "MAML's outer loss needs clean images. Use MetaReptileModel.")
+        for optimizer in self.optimizers:
+            optimizer.zero_grad()
+        order: Order = 2 if self.options.second_order else 1
+        self.take_step("l_outer", maml_gradient(self.learner(), self.tasks(current_iter), order))
+
+
+class MetaSGDModel(MetaMAMLModel):
+    """Meta-SGD (Li, Zhou, Chen and Li, 2017), with a rate for each parameter tensor."""
+
+    training_options = MetaSgdTraining
+
+    def __init__(self, opt: dict[str, Any]) -> None:
+        super().__init__(opt)
+        if self.is_train:
+            self.rates = (self.rates or LearnedRates(self.net_g)).to(self.device).requires_grad_()
+            self.optimizers.append(torch.optim.Adam(self.rates.parameters(), self.options.rates_lr))
+            self.schedulers.append(scheduler_for(self.optimizers[-1], opt["train"]))
+
+
+def _inner_settings(opt: dict[str, Any]) -> AdaptSettings:
+    return build(AdaptSettings, (opt.get("adapt") or {}) | (opt["train"].get("inner") or {}))
