@@ -11,11 +11,11 @@ import torch
 from torch import Tensor, nn
 
 from metadn_plugin.core.adaptation import AdaptSettings, Effort, all_finite
+from metadn_plugin.core.batch import Batch
 from metadn_plugin.core.denoiser import Denoiser
 from metadn_plugin.core.fitting import Fitted, layout_of, set_layout
 from metadn_plugin.core.meta import Learner, reptile_gradient
 from metadn_plugin.core.noise_family import NoiseFamily
-from metadn_plugin.core.objectives import Batch
 from metadn_plugin.core.randomness import Dice
 from metadn_plugin.core.runtime import reused_heap
 from metadn_plugin.core.strength import Strength
@@ -23,7 +23,7 @@ from metadn_plugin.errors import require
 from metadn_plugin.images.raster import Raster, check_size
 from metadn_plugin.noise_report import NoiseReport, measure_parts
 from metadn_plugin.opening import open_denoiser, shipped_guide, working_copy
-from metadn_plugin.restoration import Request, noise_of, restore
+from metadn_plugin.restoration import Method, Request, noise_of, restore
 
 Image = TypeVar("Image", np.ndarray, Tensor)
 ChannelAxis = int | Literal["auto"] | None
@@ -39,6 +39,8 @@ def denoise(
     seed: int = 0,
     effort: Effort = "balanced",
     strength: float | tuple[float, float] = 1,
+    method: Method = "network",
+    mask: np.ndarray | Tensor | None = None,
     channel_axis: ChannelAxis = "auto",
     device: str | torch.device | None = None,
 ) -> Image:
@@ -47,10 +49,13 @@ def denoise(
     `model` is a checkpoint, or any network from noisy to clean in 0-1, which is left unchanged.
     `sigma` is in the image's own units, and is measured when not given. `steps=0` runs the frozen network.
     `strength` is the share of the noise to remove, or the shares for (brightness, colour).
+    `method` may be "tv" or "dip", which need no weights. For "dip", `mask` is zero where a pixel is missing.
     `channel_axis=None` means that there are no channels. By default an array's last axis is its channels if it has
     1, 3 or 4 entries, and a tensor's third from last if it has 1 or 3. Other leading axes are frames.
     """
-    request = Request(AdaptSettings(steps=steps, effort=effort, seed=seed), sigma, Strength.of(strength))
+    require(model is None or method == "network", f"the method {method} uses no model. Leave one of them out.")
+    known = None if mask is None else torch.as_tensor(mask).ne(0).numpy(force=True)
+    request = Request(AdaptSettings(steps=steps, effort=effort, seed=seed), sigma, Strength.of(strength), method, known)
     raster = _as_raster(image, channel_axis)
     result = raster.pixels.copy()
     restore(replace(raster, pixels=result), open_denoiser(model, device), request)

@@ -138,15 +138,20 @@ def rates_in(states: Mapping[str, State], network: nn.Module, name: str | Path) 
 def noise_state(noise: Noise, channels: int) -> State:
     """Measured noise as tensors."""
     numbers = {"sigma": float(noise.sigma), "clip": noise.clip, "channels": channels}
-    return {key: torch.tensor(value) for key, value in numbers.items()} | (vars(noise.shape) if noise.shape else {})
+    tables = {key: table.contiguous() for key, table in vars(noise.shape).items()} if noise.shape else {}
+    return {key: torch.tensor(value) for key, value in numbers.items()} | tables
+
+
+def noise_in(state: State) -> Noise:
+    tables = {key: state[key] for key in state.keys() - {"sigma", "clip", "channels"}}
+    return Noise(sigma=float(state["sigma"]), clip=bool(state["clip"]), shape=NoiseShape(**tables) if tables else None)
 
 
 def read_noise(name: str | Path) -> tuple[Noise, int]:
     """The noise that `metadn adapt` stored, and its number of channels."""
-    state = dict(read_states(name).get(NOISE, {}))
-    require(state, f"{name}: holds no noise model. Checkpoints from `metadn adapt` do.")
-    sigma, clip, channels = (state.pop(key) for key in ("sigma", "clip", "channels"))
-    return Noise(sigma=float(sigma), clip=bool(clip), shape=NoiseShape(**state) if state else None), int(channels)
+    states = read_states(name)
+    require(NOISE in states, f"{name}: holds no noise model. Checkpoints from `metadn adapt` do.")
+    return noise_in(states[NOISE]), int(states[NOISE]["channels"])
 
 
 def networks_in(states: Mapping[str, State], name: str | Path) -> tuple[nn.Module, nn.Module]:

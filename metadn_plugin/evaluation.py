@@ -9,17 +9,23 @@ import torch
 from torch import Tensor
 
 from metadn_plugin.core.adaptation import AdaptSettings
+from metadn_plugin.core.batch import Batch
 from metadn_plugin.core.denoiser import Denoiser
 from metadn_plugin.core.fitting import Fitted
 from metadn_plugin.core.noise import Noise
+from metadn_plugin.core.objectives import SURE, Noise2Noise
+from metadn_plugin.core.patches import crops_of
+from metadn_plugin.core.randomness import Dice
 
 SSIM_WINDOW, SSIM_SIGMA = 11, 1.5
+RISK_PIXELS, RISK_CROP = 250_000, 128
 
 
 @dataclass(frozen=True)
 class Stage:
     image: Tensor
     seconds: float | None = None
+    network: Fitted | None = None
 
 
 def run_stages(denoiser: Denoiser, noisy: Tensor, noise: Noise | None, settings: AdaptSettings) -> dict[str, Stage]:
@@ -30,9 +36,9 @@ def run_stages(denoiser: Denoiser, noisy: Tensor, noise: Noise | None, settings:
         networks["start"] = lambda: Fitted(denoiser.start, noisy)
     if settings.steps != 0:
         networks["adapted"] = lambda: denoiser.last_pass(noisy, noise or denoiser.measure(noisy), settings)
-    for name, network in networks.items():
-        began = time.perf_counter()
-        stages[name] = Stage(denoiser.run(network(), noisy).cpu(), time.perf_counter() - began)
+    for name, make in networks.items():
+        began, network = time.perf_counter(), make()
+        stages[name] = Stage(denoiser.run(network, noisy).cpu(), time.perf_counter() - began, network)
     return stages
 
 
@@ -45,6 +51,22 @@ def score_stages(stages: dict[str, Stage], clean: Tensor, eight_bit: bool) -> di
         scores[f"psnr_{name}"], scores[f"ssim_{name}"] = psnr(image, reference), ssim(image, reference)
         if stage.seconds is not None:
             scores[f"seconds_{name}"] = stage.seconds
+    return scores
+
+
+@torch.no_grad()
+def estimate_risks(stages: dict[str, Stage], batch: Batch) -> dict[str, float]:
+    """Each stage's squared error on 0-255, with no clean image. Against a second shot it includes that shot's noise."""
+    scores = {}
+    for name, stage in stages.items():
+        if stage.network is None:
+            continue
+        if batch.second is None:
+            crops = crops_of(batch.noisy, RISK_PIXELS, RISK_CROP)
+            risk = SURE()(stage.network, Batch(crops, [batch.noises[0]] * len(crops)), Dice(0))
+        else:
+            risk = Noise2Noise()(lambda _: stage.image.to(batch.noisy.device), batch, Dice(0))  # noqa: B023
+        scores |= {f"risk_{name}": 255**2 * float(risk), f"seconds_{name}": stage.seconds or 0}
     return scores
 
 

@@ -1,6 +1,7 @@
 """One part of a raster, as a network needs to see it."""
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from metadn_plugin.core.intensity import IntensityRange
@@ -12,14 +13,19 @@ FARTHEST_VALUE = 1e6
 class Frames:
     """`noisy` is NCHW, in the network's range, with its holes filled. Grey stored as RGB has one channel."""
 
-    def __init__(self, part: np.ndarray) -> None:
-        self.part = part
+    def __init__(self, part: np.ndarray, mask: np.ndarray | None = None) -> None:
+        self.part, self.mask = part, mask
         source = part[..., :1] if _is_grey(part) else part
-        self.intensity = IntensityRange.of(source)
+        self.intensity = IntensityRange.of(source if mask is None else source[..., mask, :])
         frames = self.intensity.to_network(source).view(-1, *source.shape[-3:])
         self.holes = _fill_holes(frames) if part.dtype.kind == "f" else None
         self.constant = [bool((frame == frame[0, 0]).all()) for frame in frames]
         self.noisy = frames.permute(0, 3, 1, 2)
+
+    def known(self, index: int) -> Tensor:
+        """Which values of a frame are neither holes nor masked out."""
+        known = np.ones(self.noisy.shape[1:], bool) & (True if self.mask is None else self.mask)
+        return torch.from_numpy(known if self.holes is None else known & ~self.holes[index].transpose(2, 0, 1))
 
     def store(self, index: int, rows: slice, values: Tensor) -> None:
         """Write CHW values over some rows of a frame. Holes and constant frames stay as they are."""

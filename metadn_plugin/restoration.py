@@ -2,18 +2,27 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Literal, get_args
 
+import numpy as np
+import torch
 from torch import Tensor
 
 from metadn_plugin.core.adaptation import AdaptSettings
+from metadn_plugin.core.deep_image_prior import deep_image_prior
 from metadn_plugin.core.denoiser import Denoiser, checked_output
 from metadn_plugin.core.noise import Noise
+from metadn_plugin.core.randomness import Dice
 from metadn_plugin.core.runtime import reused_heap
 from metadn_plugin.core.strength import Strength
 from metadn_plugin.core.tiling import predict_bands
+from metadn_plugin.core.total_variation import total_variation
 from metadn_plugin.errors import require
 from metadn_plugin.frames import Frames
 from metadn_plugin.images.raster import Raster
+
+Method = Literal["network", "dip", "tv"]
+MOST_DIP_PIXELS = 2**21
 
 
 @dataclass(frozen=True)
@@ -23,6 +32,13 @@ class Request:
     adapt: AdaptSettings
     sigma: float | None = None
     strength: Strength = Strength()  # noqa: RUF009 (it is frozen)
+    method: Method = "network"
+    mask: np.ndarray | None = None  # height x width; false where a pixel is missing
+
+    def __post_init__(self) -> None:
+        require(self.method in get_args(Method), f"method must be network, dip or tv, not {self.method!r}.")
+        require(self.mask is None or self.method == "dip", "only the method dip fills in missing pixels. Choose it.")
+        require(self.method != "dip" or self.adapt.steps != 0, "dip starts from nothing: steps must be 1 or more.")
 
 
 @dataclass(frozen=True)
@@ -44,8 +60,16 @@ def noise_of(noisy: Tensor, denoiser: Denoiser, sigma: float | None, span: float
 
 def restore(raster: Raster, denoiser: Denoiser, request: Request) -> list[Treatment]:
     """Clean the pixels in place. Each channel is adapted to on its own; its frames share one adaptation."""
+    height, width = raster.parts()[0].shape[-3:-1]
+    require(
+        request.method != "dip" or height * width <= MOST_DIP_PIXELS,
+        f"dip takes frames of up to {MOST_DIP_PIXELS / 1e6:.0f} megapixels. Crop the image, or use another method.",
+    )
+    if (mask := request.mask) is not None:
+        require(mask.shape == (height, width), f"the mask's shape is {mask.shape}; make it {(height, width)}.")
+        require(mask.any(), "the mask is zero everywhere. Zero marks the missing pixels only.")
     with reused_heap():
-        return [_restore_frames(Frames(part), denoiser, request) for part in raster.parts()]
+        return [_restore_frames(Frames(part, mask), denoiser, request) for part in raster.parts()]
 
 
 def _restore_frames(frames: Frames, denoiser: Denoiser, request: Request) -> Treatment:
@@ -53,7 +77,19 @@ def _restore_frames(frames: Frames, denoiser: Denoiser, request: Request) -> Tre
         return Treatment(0.0, adapted=False)
     noisy, span = frames.noisy, frames.intensity.span
     noise = noise_of(noisy, denoiser, request.sigma, span)
+    if request.method != "network":
+        for index, frame in enumerate(noisy):
+            cleaned = _without_weights(frame, frames.known(index), noise, request, denoiser.device)
+            frames.store(index, slice(None), request.strength.blend(frame, cleaned))
+        return Treatment(noise.sigma / 255 * span, adapted=False)
     network = denoiser.last_pass(noisy, noise, request.adapt)
     for index, rows, band in predict_bands(network, noisy, denoiser.device):
         frames.store(index, rows, request.strength.blend(noisy[index, :, rows], checked_output(band)))
     return Treatment(noise.sigma / 255 * span, adapted=network.network is not denoiser.teacher)
+
+
+def _without_weights(frame: Tensor, known: Tensor, noise: Noise, request: Request, device: torch.device) -> Tensor:
+    if request.method == "tv":
+        return total_variation(frame, noise)
+    dice, steps = Dice(int(request.adapt.seed)), request.adapt.steps
+    return checked_output(deep_image_prior(frame[None].to(device), known[None].to(device), noise, steps, dice))[0].cpu()

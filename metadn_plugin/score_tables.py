@@ -7,7 +7,7 @@ from metadn_plugin.atomic import atomic_path
 from metadn_plugin.evaluation import mean_scores
 
 Rows = list[tuple[str, dict[str, float]]]
-MEASURES = {"psnr": ("PSNR", ".2f"), "ssim": ("SSIM", ".4f"), "seconds": ("seconds", ".2f")}
+MEASURES = {"psnr": ("PSNR", ".2f"), "ssim": ("SSIM", ".4f"), "risk": ("risk", ".2f"), "seconds": ("seconds", ".2f")}
 
 
 def _grouped(scores: dict[str, float]) -> dict[str, dict[str, str]]:

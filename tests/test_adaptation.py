@@ -12,12 +12,13 @@ from torch.nn import functional as F
 
 from metadn_plugin import MetadnError, adapt, denoise, meta_train
 from metadn_plugin.core.adaptation import AdaptSettings, adapt_weights, using
+from metadn_plugin.core.batch import Batch
 from metadn_plugin.core.fitting import Fitted
 from metadn_plugin.core.inner_optimizer import InnerAdam, plain_sizes, scale_aware_sizes
 from metadn_plugin.core.last_pass import LastPass
 from metadn_plugin.core.meta import reptile_gradient
 from metadn_plugin.core.noise import Noise
-from metadn_plugin.core.objectives import Batch, Renoise
+from metadn_plugin.core.objectives import Renoise
 from metadn_plugin.core.randomness import Dice
 from metadn_plugin.opening import open_denoiser
 

@@ -12,11 +12,12 @@ from metadn_plugin.data.noisy_dataset import DatasetOptions
 from metadn_plugin.options import schema
 
 
-@pytest.mark.parametrize("page", ["denoising.md", "dropping-in.md"])
+@pytest.mark.parametrize("page", ["denoising.md", "dropping-in.md", "noise.md"])
 def test_python_examples_run(page):
     examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
     script = "\n".join(example for example in examples if "SystemExit" not in example)
-    assert "True" in command(sys.executable, "-c", script + "\nprint(cleaned.shape == noisy.shape)")
+    check = "print(cleaned.shape == noisy.shape)" if "cleaned" in script else "print(not report.white)"
+    assert "True" in command(sys.executable, "-c", f"{script}\n{check}")
 
 
 def test_every_key_is_documented():

@@ -6,10 +6,11 @@ from torch import nn
 
 from metadn_plugin import denoise
 from metadn_plugin.core.adaptation import AdaptSettings, using
+from metadn_plugin.core.batch import Batch
 from metadn_plugin.core.fitting import Fitted
 from metadn_plugin.core.meta import LearnedRates, Learner, maml_gradient
 from metadn_plugin.core.noise import Noise
-from metadn_plugin.core.objectives import Batch, Supervised
+from metadn_plugin.core.objectives import Supervised
 from metadn_plugin.core.randomness import Dice
 
 BATCH = Batch(as_tensor(with_noise(photo(32))), [Noise(sigma=20)], clean=as_tensor(photo(32)))

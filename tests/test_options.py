@@ -3,7 +3,8 @@ from pathlib import Path
 import pytest
 import torch
 import yaml
-from support import ROOT, option_file, options
+from PIL import Image
+from support import ROOT, option_file, options, photo, with_noise
 
 import metadn_plugin
 from metadn_plugin import MetadnError
@@ -23,7 +24,10 @@ def checked(path, *overrides, training=True):
 @pytest.mark.parametrize("path", sorted((ROOT / "options").rglob("*.yml")), ids=lambda path: path.stem)
 def test_shipped_option_files_are_valid(path):
     opt = read_options(path)[0]
-    stand_ins = [f"datasets:{name}:dataroot_gt=builtin:train" for name in opt["datasets"]]
+    Path("stand_in").mkdir()
+    Image.fromarray(with_noise(photo(128))).save("stand_in/a.png")
+    roots = [f"{name}:{key}" for name, keys in opt["datasets"].items() for key in keys if key.startswith("dataroot")]
+    stand_ins = [f"datasets:{root}=stand_in" for root in roots]
     if opt.get("path"):
         torch.save(import_basicsr("archs").build_network(opt["network_g"]).state_dict(), "stand_in.pth")
         stand_ins.append("path:pretrain_network_g=stand_in.pth")

@@ -37,7 +37,8 @@ VIEWER = Template("""
 
 def summarise(entry: Entry) -> str:
     levels = ", ".join(f"{level:.3g}" if level < 1000 else f"{level:.0f}" for level in entry["noise_levels"])
-    return f"noise level {levels}, {'adapted' if any(entry['adapted']) else 'frozen'}, {entry['seconds']:.2f} s"
+    network = "adapted" if any(entry["adapted"]) else "frozen"
+    return f"noise level {levels}, {network if entry['method'] == 'network' else entry['method']}, {entry['seconds']:.2f} s"
 
 
 def write_report(folder: Path, outcomes: list[Outcome], recipe: Entry, stem: str) -> Path:
@@ -49,7 +50,9 @@ def write_report(folder: Path, outcomes: list[Outcome], recipe: Entry, stem: str
         name = outcome.job.target.relative_to(folder).as_posix()
         sections.append(f"<section><h2>{escape(name)}</h2><p>{escape(facts)}</p>{viewer}</section>")
     settings = "".join(
-        f"<dt>{key}<dd>{escape('automatic' if value is None else str(value))}" for key, value in recipe.items()
+        f"<dt>{key}<dd>{escape('automatic' if value is None else str(value))}"
+        for key, value in recipe.items()
+        if value or key != "mask_sha256"
     )
     page = Template(Path(__file__).with_suffix(".html").read_text("utf-8"))
     names = (folder / f"{stem}{f'-{number}' if number > 1 else ''}.html" for number in itertools.count(1))

@@ -1,5 +1,6 @@
 """Clean the files of a plan. Reading the next file and writing the last overlap the computing."""
 
+import hashlib
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -43,6 +44,7 @@ class Runner:
     def __post_init__(self) -> None:
         self.denoiser = open_denoiser(self.weights, self.device)
         self.written: set[tuple[int, int] | None] = set()
+        mask = self.request.mask
         self.recipe = {
             "metadn": __version__,
             "weights_sha256": sha256_of(locate(self.weights)),
@@ -51,6 +53,8 @@ class Runner:
             "effort": self.request.adapt.effort,
             "sigma": self.request.sigma,
             "strength": list(astuple(self.request.strength)),
+            "method": self.request.method,
+            "mask_sha256": None if mask is None else hashlib.sha256(mask.tobytes()).hexdigest(),
             "format": self.image_format,
         }
 

@@ -5,9 +5,12 @@ import sys
 from argparse import Namespace
 
 from metadn_plugin.batch.plan import make_plan
+from metadn_plugin.errors import require
 
 
 def run(arguments: Namespace) -> int:
+    uses_weights = arguments.method == "network" or arguments.weights == "builtin:default"
+    require(uses_weights, f"--method {arguments.method} uses no --weights. Leave one of them out.")
     plan = make_plan(arguments.inputs, arguments.output, arguments.format)
     rank, ranks = _place_in_launch()
     for note in plan.notes if rank == 0 else ():
@@ -19,10 +22,12 @@ def run(arguments: Namespace) -> int:
     from metadn_plugin.batch.runner import Outcome, Runner
     from metadn_plugin.core.adaptation import AdaptSettings
     from metadn_plugin.core.strength import Strength
+    from metadn_plugin.images.files import read_pixels
     from metadn_plugin.restoration import Request
 
     settings = AdaptSettings(steps=arguments.steps, effort=arguments.effort, seed=arguments.seed)
-    request = Request(settings, arguments.sigma, Strength.of(arguments.strength))
+    mask = read_pixels(arguments.mask).any(2) if arguments.mask else None
+    request = Request(settings, arguments.sigma, Strength.of(arguments.strength), arguments.method, mask)
     runner = Runner(plan.record, arguments.weights, request, arguments.format, arguments.device, arguments.overwrite)
     jobs = plan.jobs[rank::ranks]
     outcomes: list[Outcome] = []

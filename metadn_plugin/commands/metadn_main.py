@@ -103,6 +103,13 @@ def _denoise(parser: argparse.ArgumentParser) -> None:
         metavar="B[,C]",
         help="the share of the noise to remove; 0.3,1 leaves most grain and no colour speckle (default: 1)",
     )
+    add(
+        "--method",
+        choices=("network", "dip", "tv"),
+        default="network",
+        help="dip (Deep Image Prior) and tv (total variation) need no weights (default: network)",
+    )
+    add("--mask", type=Path, metavar="FILE", help="for dip: an image that is black where pixels are missing")
     add("--format", type=_format, choices=list(SUFFIXES), help="the outputs' format (default: each input's own)")
     add("--report", action="store_true", help="write a before/after page, metadn-report.html, beside the outputs")
 

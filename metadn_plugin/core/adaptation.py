@@ -10,10 +10,11 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
+from metadn_plugin.core.batch import Batch
 from metadn_plugin.core.fitting import Fitted
 from metadn_plugin.core.inner_optimizer import InnerAdam, Order, Weights, plain_sizes, scale_aware_sizes
 from metadn_plugin.core.noise import Noise
-from metadn_plugin.core.objectives import R2R, Batch, Denoise, Objective, Renoise
+from metadn_plugin.core.objectives import R2R, Denoise, Objective, Renoise
 from metadn_plugin.core.patches import random_patches
 from metadn_plugin.core.randomness import Dice
 from metadn_plugin.core.runtime import Precision, autocast
@@ -54,8 +55,8 @@ class AdaptSettings:
         require(self.patches >= 1, "patches must be 1 or more.")
         require(self.lr > 0 and 0 < self.step_size <= 1, "lr must be above 0, and step_size above 0 and at most 1.")
         require(
-            self.objective and all(objective.needs != "clean" for objective in self.objective),
-            "objective: adaptation has no clean image. Use Renoise or R2R.",
+            self.objective and all(objective.needs in ("estimate", "noisy") for objective in self.objective),
+            "objective: adaptation has no clean image and no second shot. Use Renoise, R2R or SURE.",
         )
 
     def steps_for(self, images: Tensor) -> int:

@@ -7,13 +7,13 @@ import torch
 from torch import Tensor, nn
 
 from metadn_plugin.core.adaptation import AdaptSettings, adapt_weights, all_finite, copy_with, observe
+from metadn_plugin.core.batch import Batch
 from metadn_plugin.core.fitting import Fitted
 from metadn_plugin.core.guard import safest
 from metadn_plugin.core.last_pass import LastPass
 from metadn_plugin.core.meta import LearnedRates
 from metadn_plugin.core.noise import Noise
 from metadn_plugin.core.noise_estimate import measure_noise
-from metadn_plugin.core.objectives import Batch
 from metadn_plugin.core.randomness import Dice
 from metadn_plugin.core.tiling import predict
 from metadn_plugin.errors import require
@@ -36,6 +36,8 @@ class Denoiser:
         no_steps = settings.steps == 0 or (settings.steps is None and self.adapted_once)
         if no_steps or all(noise == Noise(clip=noise.clip) for noise in noises):
             return self.teacher
+        for objective in settings.objective:
+            objective.check(noises)
         dice = Dice(int(settings.seed))
         teacher, start = Fitted(self.teacher, noisy), Fitted(self.start, noisy)
         scene = self._observe(teacher, noisy, noises, settings, dice)

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from metadn_plugin.core.batch import Batch
 from metadn_plugin.core.fitting import Fitted
-from metadn_plugin.core.objectives import Batch
+from metadn_plugin.core.objectives import SURE
 from metadn_plugin.core.patches import random_patches
 from metadn_plugin.core.randomness import Dice
 
 PATCHES, SIDE = 16, 80
 EDGE = 6  # a patch's rim sees padding, which adaptation learns to handle but the whole image hardly has
-PROBE = 0.15  # of the noise's deviation
 DOUBT = 1.0  # standard errors by which a rival must beat the first network
 
 
@@ -29,8 +29,6 @@ def safest(first: Fitted, rivals: Sequence[Fitted], scene: Batch, dice: Dice) ->
 
 @torch.no_grad()
 def _risks(network: Fitted, sample: Batch, probe: Tensor) -> Tensor:
-    """Stein's estimate of each patch's squared error, but for a constant. The probe has the noise's covariance."""
-    above, below = (sample.expected(network(sample.noisy + step * probe)) for step in (PROBE, -PROBE))
-    risks = ((above + below) / 2 - sample.noisy).square() + probe * (above - below) / PROBE
+    risks, _ = SURE().risks(network, sample, probe)
     edge = min(EDGE, min(risks.shape[2:]) // 4)
     return risks[..., edge : risks.shape[2] - edge, edge : risks.shape[3] - edge].mean((1, 2, 3))

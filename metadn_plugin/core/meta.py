@@ -8,9 +8,10 @@ import torch
 from torch import Tensor, nn
 
 from metadn_plugin.core.adaptation import AdaptSettings, adapt_weights, observe, using
+from metadn_plugin.core.batch import Batch
 from metadn_plugin.core.fitting import Fitted
 from metadn_plugin.core.inner_optimizer import Order, Weights
-from metadn_plugin.core.objectives import Batch, Supervised
+from metadn_plugin.core.objectives import Supervised
 from metadn_plugin.core.randomness import Dice
 
 Task = TypeVar("Task")

@@ -60,6 +60,14 @@ class Noise:
             valid = isinstance(value, int | float) and math.isfinite(value) and low <= value <= high
             require(valid, f"{setting.name} must be a number, {allowed}, not {value!r}.")
 
+    @property
+    def links_neighbours(self) -> bool:
+        """Whether a pixel's noise can be told from the pixels beside it."""
+        if self.shape:
+            return any(self.shape.neighbour_correlation(axis).abs().max() > 0.15 for axis in (-1, -2))
+        smoothed = self.blur > 0.35 or self.zoom > 1 or self.chroma_blur or self.mottle or self.demosaic
+        return bool(smoothed or self.banding or self.fixed_pattern or self.jpeg)
+
     def add_to(self, clean: Tensor, dice: Dice) -> Tensor:
         """A noisy copy of NCHW images in 0-1."""
         noisy = clean + self._correlate(self._sensor_grain(clean, dice))

@@ -28,6 +28,11 @@ class NoiseFamily:
                 require(key in KEYS, f"unknown noise setting '{key}'. {suggest(key, KEYS)}")
                 _check(key, value)
 
+    def strongest(self) -> list[Noise]:
+        """Each kind with every range at its high end."""
+        ends = [{key: _high_end(value) for key, value in kind.items() if key != "image_scale"} for kind in self.kinds]
+        return [Noise(**settings) for settings in ends]
+
     def draw(self, dice: Dice) -> Noise:
         return self.draw_with_scale(dice)[0]
 
@@ -61,6 +66,11 @@ def _check(key: str, value: Any) -> None:
         _check_value(key, end)
     require(ends[0] <= ends[1], f"{key}: put the low end of the range first.")
     require(not logarithmic or ends[0] > 0, f"{key}: a log range must start above 0.")
+
+
+def _high_end(value: Any) -> Any:
+    ends = value["log"] if isinstance(value, Mapping) else value
+    return ends[1] if isinstance(ends, list | tuple) else ends
 
 
 def _draw(value: Any, dice: Dice) -> Any:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from metadn_plugin.core.objectives import Batch
+from metadn_plugin.core.batch import Batch
 from metadn_plugin.core.randomness import Dice
 
 

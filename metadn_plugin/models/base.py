@@ -1,6 +1,7 @@
 """What the plugin's models share: the network, the teacher, the optimiser and checkpoints."""
 
 import copy
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -9,10 +10,11 @@ from torch import Tensor, nn
 
 from metadn_plugin import checkpoints
 from metadn_plugin.core.adaptation import AdaptSettings
+from metadn_plugin.core.batch import Batch
 from metadn_plugin.core.denoiser import Denoiser
 from metadn_plugin.core.fitting import set_fast_layout
 from metadn_plugin.core.muon import Muon
-from metadn_plugin.data.noisy_dataset import to_batch
+from metadn_plugin.data.noisy_dataset import NoisyImageDataset, to_batch
 from metadn_plugin.errors import require
 from metadn_plugin.models.validation import validate
 from metadn_plugin.opening import shipped_guide
@@ -87,6 +89,10 @@ class DenoiserModel(BaseModel):
                 build(cls.training_options, opt["train"])
                 _optimizer_and_scheduler(opt["train"], [nn.Parameter(torch.zeros(1))])
 
+    @classmethod
+    def check_data(cls, opt: dict[str, Any], dataset: NoisyImageDataset) -> None:
+        """Whether the training data suits what is learned from it."""
+
     def _load_weights(self, paths: dict[str, Any]) -> dict[str, Any]:
         source = paths.get("pretrain_network_g")
         if not source:
@@ -108,6 +114,11 @@ class DenoiserModel(BaseModel):
 
     def feed_data(self, data: dict[str, Any]) -> None:
         self.batch = to_batch(data, self.device)
+
+    def batch_with_noise(self) -> Batch:
+        """Where the data set does not know the noise, it is measured in each patch."""
+        noises = self.batch.noises or [self.denoiser().measure(image) for image in self.batch.noisy.split(1)]
+        return replace(self.batch, noises=noises)
 
     def take_step(self, name: str, loss: Tensor) -> None:
         """Average the gradients and the loss over the ranks, and apply the gradients."""
@@ -143,10 +154,12 @@ class DenoiserModel(BaseModel):
     def validation(self, dataloader: Any, current_iter: int | str, tb_logger: Any, save_img: bool = False) -> None:
         name = dataloader.dataset.opt["name"]
         folder = Path(self.opt["path"]["visualization"], name, str(current_iter) if self.is_train else "")
-        psnr = validate(self, dataloader.dataset, current_iter, tb_logger, folder, save_img)
-        best = self.best_metric_results.setdefault(name, {"psnr": {"better": "higher", "val": -torch.inf, "iter": -1}})
-        if self.is_train and psnr > best["psnr"]["val"]:
-            best["psnr"].update(val=psnr, iter=current_iter)
+        measure, score = validate(self, dataloader.dataset, current_iter, tb_logger, folder, save_img)
+        better, sign = ("higher", 1) if measure == "psnr" else ("lower", -1)
+        record = {"better": better, "val": -sign * torch.inf, "iter": -1}
+        best = self.best_metric_results.setdefault(name, {}).setdefault(measure, record)
+        if self.is_train and sign * score > sign * best["val"]:
+            best.update(val=score, iter=current_iter)
             if name == next(iter(self.best_metric_results)):
                 self.save_checkpoint("best")
 

@@ -8,8 +8,8 @@ from metadn_plugin.core.adaptation import AdaptSettings
 from metadn_plugin.core.fitting import Fitted
 from metadn_plugin.core.inner_optimizer import Order
 from metadn_plugin.core.meta import Images, LearnedRates, Learner, maml_gradient, reptile_gradient
-from metadn_plugin.core.objectives import Batch
 from metadn_plugin.core.randomness import Dice
+from metadn_plugin.data.noisy_dataset import NoisyImageDataset
 from metadn_plugin.errors import require
 from metadn_plugin.models.base import DenoiserModel, scheduler_for
 from metadn_plugin.options.checking import build, under
@@ -36,19 +36,23 @@ class MetaModel(DenoiserModel):
                 whole = opt["datasets"]["train"]["batch_size_per_gpu"] % size == 0
                 require(whole, f"must be a multiple of train.images_per_task ({size}).")
 
+    @classmethod
+    def check_data(cls, opt: dict[str, Any], dataset: NoisyImageDataset) -> None:
+        with under("adapt.objective"):
+            for objective in _inner_settings(opt).objective:
+                objective.check(dataset.typical_noises())
+
     def learner(self) -> Learner:
         noisy = self.batch.noisy
         return Learner(Fitted(self.net_g, noisy), Fitted(self.teacher, noisy), self.inner, self.rates)
 
     def tasks(self, current_iter: int) -> list[Images]:
-        noisy, size = self.batch.noisy, self.options.images_per_task
-        noises = self.batch.noises or [self.denoiser().measure(image) for image in noisy.split(1)]
-        batch = Batch(noisy, noises, clean=self.batch.clean)
+        batch, size = self.batch_with_noise(), self.options.images_per_task
         # Seeded by a task's place among all ranks' tasks, so that the number of ranks does not matter.
-        first = self.opt["rank"] * len(noisy)
+        first = self.opt["rank"] * len(batch.noisy)
         return [
             (batch.pick(range(index, index + size)), Dice(f"{self.opt['manual_seed']}/{current_iter}/{first + index}"))
-            for index in range(0, len(noisy), size)
+            for index in range(0, len(batch.noisy), size)
         ]
 
 
@@ -66,8 +70,13 @@ class MetaMAMLModel(MetaModel):
 
     training_options = MamlTraining
 
+    @classmethod
+    def check_data(cls, opt: dict[str, Any], dataset: NoisyImageDataset) -> None:
+        super().check_data(opt, dataset)
+        with under("datasets.train.dataroot_gt"):
+            require("gt" in dataset.sources, "is missing. MAML's outer loss needs clean images; Reptile's does not.")
+
     def optimize_parameters(self, current_iter: int) -> None:
-        require(self.batch.clean is not None, "MAML's outer loss needs clean images. Use MetaReptileModel.")
         for optimizer in self.optimizers:
             optimizer.zero_grad()
         order: Order = 2 if self.options.second_order else 1

@@ -1,5 +1,6 @@
 """Validation and testing, shared out over the ranks, and reported to the log, TensorBoard and a CSV file."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from tqdm import tqdm
 from metadn_plugin.atomic import atomic_path
 from metadn_plugin.data.noisy_dataset import to_batch
 from metadn_plugin.errors import require
-from metadn_plugin.evaluation import Stage, mean_scores, run_stages, score_stages, to_bytes
+from metadn_plugin.evaluation import Stage, estimate_risks, mean_scores, run_stages, score_stages, to_bytes
 from metadn_plugin.images.files import write_png
 from metadn_plugin.options.checking import build
 from metadn_plugin.options.schema import Validation
@@ -21,20 +22,24 @@ from metadn_plugin.workarounds import import_basicsr
 PREVIEWS, PREVIEW_SIDE = 4, 384
 
 
-def validate(model: Any, dataset: Any, step: int | str, tb_logger: Any, folder: Path, save_pictures: bool) -> float:
-    """Score every image, and return the mean PSNR of the last stage."""
+def validate(
+    model: Any, dataset: Any, step: int | str, tb_logger: Any, folder: Path, save_pictures: bool
+) -> tuple[str, float]:
+    """Score every image, and return the last stage's mean: its psnr or, with no clean images, its risk."""
     options, denoiser = build(Validation, model.opt.get("val") or {}), model.denoiser()
     logger = import_basicsr("utils").get_root_logger()
     results = []
     for index in tqdm(ranks.my_share(range(len(dataset))), disable=not options.pbar, unit="image"):
         data = default_collate([dataset[index]])
         batch, name = to_batch(data, model.device), _name(data, index)
-        assert batch.clean is not None
         require(options.blind or batch.noises, "val.blind: false needs synthetic noise, whose level is known.")
         stages = run_stages(denoiser, batch.noisy, None if options.blind else batch.noises[0], model.adapt_settings)
-        scores = score_stages(stages, batch.clean, bool(data.get("eight_bit", True)))
+        if batch.clean is None:
+            scores = estimate_risks(stages, replace(batch, noises=batch.noises or [denoiser.measure(batch.noisy)]))
+        else:
+            scores = score_stages(stages, batch.clean, bool(data.get("eight_bit", True)))
+            scores |= _stock_metrics(options, [*stages.values()][-1], Stage(batch.clean))
         pictures = {stage: to_bytes(result.image) for stage, result in stages.items()}
-        scores |= _stock_metrics(options, [*stages.values()][-1], Stage(batch.clean))
         if save_pictures:
             for stage, pixels in pictures.items():
                 ending = "_".join(filter(None, (stage, options.suffix)))
@@ -58,7 +63,8 @@ def validate(model: Any, dataset: Any, step: int | str, tb_logger: Any, folder: 
             for stage, pixels in previews.items():
                 tb_logger.add_image(f"{title}/{name}/{stage}", np.ascontiguousarray(pixels), step, dataformats="HWC")
         tb_logger.flush()
-    return next(mean[key] for key in ("psnr_adapted", "psnr_start", "psnr_frozen") if key in mean)
+    measure = "psnr" if "psnr_frozen" in mean else "risk"
+    return measure, next(mean[key] for stage in ("adapted", "start", "frozen") if (key := f"{measure}_{stage}") in mean)
 
 
 def _name(data: dict[str, Any], index: int) -> str:

@@ -47,6 +47,8 @@ def check_options(opt: Options, anchors: set[str], training: bool) -> None:
         model.check(opt, training)  # type: ignore[attr-defined]
     if "network_g" in opt:
         _check_network(opt, ours)
+    if ours and training and opt["datasets"]["train"]["type"] == NoisyImageDataset.__name__:
+        model.check_data(opt, NoisyImageDataset(opt["datasets"]["train"]))  # type: ignore[attr-defined]
 
 
 def _check_network(opt: Options, our_model: bool) -> None:
@@ -136,6 +138,8 @@ def _check_dataset(dataset: Any, phase: str, training: bool, our_model: bool) ->
     if kind is NoisyImageDataset:
         dataset["phase"] = phase
         options = NoisyImageDataset(dataset).options
+        with under("dataroot_gt"):
+            require(our_model or options.dataroot_gt, "is missing. Only metadn's models do without clean images.")
         with under("synthesise_on"):
             require(our_model or options.synthesise_on == "loader", "only metadn's models make noise. Use loader.")
         return

@@ -80,9 +80,7 @@ class PreTraining(Training):
     ema_decay: Annotated[float, Field(ge=0, lt=1)] = 0.0
 
     def __post_init__(self) -> None:
-        require(
-            self.objective.needs == "clean", "objective needs a teacher, and pre-training has none. Use Supervised."
-        )
+        require(self.objective.needs != "estimate", "objective needs a teacher, and pre-training has none. Use R2R.")
 
 
 @dataclass(frozen=True, kw_only=True)

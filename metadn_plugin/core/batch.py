@@ -1,0 +1,40 @@
+"""Images with what is known about them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from metadn_plugin.core.noise import Noise
+from metadn_plugin.core.randomness import Dice
+
+
+@dataclass(frozen=True)
+class Batch:
+    """NCHW images and the noise of each. Adaptation never fills `clean`."""
+
+    noisy: Tensor
+    noises: Sequence[Noise]
+    estimate: Tensor | None = None  # the teacher's result
+    clean: Tensor | None = None
+    second: Tensor | None = None  # another noisy shot of the same scenes
+
+    def draw_noise(self, dice: Dice) -> Tensor:
+        """Fresh noise like each image's own, with zero mean. Its level follows the estimate, if there is one."""
+        pairs = zip(self.noises, (self.noisy if self.estimate is None else self.estimate).split(1), strict=True)
+        z = torch.cat([replace(noise, bits=0).add_to(image, dice) - noise.mean_of(image) for noise, image in pairs])
+        grey = (self.noisy == self.noisy[:, :1]).all((1, 2, 3), keepdim=True)  # stored as RGB, with one noise for all
+        return torch.where(grey, z[:, :1], z)
+
+    def expected(self, cleaned: Tensor) -> Tensor:
+        """The average noisy images if these were the clean ones: clipping pulls them towards grey."""
+        if not any(noise.clip for noise in self.noises):
+            return cleaned.float()
+        pairs = zip(self.noises, cleaned.float().split(1), strict=True)
+        return torch.cat([noise.mean_of(image) for noise, image in pairs])
+
+    def pick(self, indices: Iterable[int]) -> "Batch":
+        chosen = list(indices)
+        tensors = {name: value[chosen] for name, value in vars(self).items() if isinstance(value, Tensor)}
+        return Batch(**tensors, noises=[self.noises[index] for index in chosen])
