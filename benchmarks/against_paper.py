@@ -11,6 +11,8 @@ from pathlib import Path
 import numpy as np
 from common import BIN, DATA, DNCNN, ROOT, psnr, read, run, save_with_noise
 
+from metadn_plugin import estimate_noise
+
 CLEAN = DATA / "test" / "Urban50"
 TIMED = ("img_001.png", "img_011.png", "img_021.png")
 TUNED_ON = ("img_005.png", "img_013.png", "img_031.png", "img_045.png")
@@ -47,6 +49,10 @@ def main(mode: str, work: Path) -> None:
     untuned = gains[[name not in TUNED_ON for name in names]]
     print(f"frozen {np.mean([psnr(frozen / name, CLEAN / name) for name in names]):.2f} dB")
     print(f"gain: mean {gains.mean():+.2f}, median {np.median(gains):+.2f}, worst {gains.min():+.2f} dB")
+    white = np.array([estimate_noise(read(noisy / name)).white for name in names])
+    print(
+        f"mean over the {white.sum()} images measured as white, where DnCNN is its own teacher: {gains[white].mean():+.2f} dB"
+    )
     print(f"mean over the {len(untuned)} images that no setting was tuned on: {untuned.mean():+.2f} dB")
 
 

@@ -1,10 +1,6 @@
-"""The `bm3d` package on the real sets, with sigma chosen by the clean images. It is slow, so its scores are stored.
-
-pip install bm3d; python benchmarks/bm3d_baseline.py   # fills in whatever bm3d_scores.json lacks
-"""
+"""The `bm3d` package on the real sets, with sigma chosen by the clean images. It is slow, so its scores are stored."""
 
 import json
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +14,9 @@ scores = json.loads(STORE.read_text()) if STORE.exists() else {}
 
 
 def noisy_files(name: str) -> list[Path]:
-    return sorted((DATA / "real" / name / "noisy").iterdir())
+    """Every third of PolyU's 45, none of which any setting was tuned on."""
+    files = sorted((DATA / "real" / name / "noisy").iterdir())
+    return files[1::3] if name == "PolyU" else files
 
 
 def psnr_for(noisy: Path, result: np.ndarray) -> float:
@@ -26,38 +24,27 @@ def psnr_for(noisy: Path, result: np.ndarray) -> float:
     return float(10 * np.log10(255**2 / np.mean((result.round().clip(0, 255) - clean) ** 2)))
 
 
-def run_bm3d(noisy: Path, sigma_or_spectrum: object) -> np.ndarray:
+def run_bm3d(noisy: Path, sigma: float) -> np.ndarray:
     import bm3d
 
     pixels = np.asarray(Image.open(noisy)) / 255
-    return 255 * (bm3d.bm3d_rgb if pixels.ndim == 3 else bm3d.bm3d)(pixels, sigma_or_spectrum)
+    return 255 * (bm3d.bm3d_rgb if pixels.ndim == 3 else bm3d.bm3d)(pixels, sigma)
 
 
-def stored(noisy: Path, key: object, setting: Callable[[], object]) -> float:
+def stored(noisy: Path, sigma: int) -> float:
     known = scores.setdefault(f"{noisy.parts[-3]}/{noisy.name}", {})
-    if str(key) not in known:
-        known[str(key)] = round(psnr_for(noisy, run_bm3d(noisy, setting())), 3)
+    if str(sigma) not in known:
+        known[str(sigma)] = round(psnr_for(noisy, run_bm3d(noisy, sigma / 255)), 3)
         STORE.write_text(json.dumps(scores, indent=0, sort_keys=True) + "\n")
-    return known[str(key)]
+    return known[str(sigma)]
 
 
 def best(files: list[Path], sigma: int) -> tuple[int, float]:
     """The sigma with the best mean score, found by climbing from `sigma`, and that score."""
 
     def score(level: int) -> float:
-        return float(np.mean([stored(file, level, lambda: level / 255) for file in files]))
+        return float(np.mean([stored(file, level) for file in files]))
 
     place = SIGMAS.index(sigma)
     better = max(SIGMAS[max(0, place - 1) : place + 2], key=score)
     return (sigma, score(sigma)) if score(better) == score(sigma) else best(files, better)
-
-
-def summary(name: str) -> dict[str, float]:
-    files = noisy_files(name)
-    sigma, single = best(files, SETS[name])
-    return {"sigma": sigma, "single": single, "each": float(np.mean([best([file], sigma)[1] for file in files]))}
-
-
-if __name__ == "__main__":
-    for name in SETS:
-        print(name, summary(name), flush=True)

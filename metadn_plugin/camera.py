@@ -51,5 +51,5 @@ def _samples(file: Path, pixels: int, denoiser: Denoiser) -> Iterator[tuple[Path
     for frames in map(Frames, parts):
         side = min(SCENE_CROP, *frames.noisy.shape[2:])
         require(side >= SMALLEST_SIDE, f"{file}: has a side under {SMALLEST_SIDE} pixels. Leave it out.")
-        if not all(frames.constant):
+        if frames.varies.any():
             yield file, crops_of(frames.noisy, pixels // len(parts), side), denoiser.measure(frames.noisy)

@@ -19,7 +19,7 @@ class Frames:
         self.intensity = IntensityRange.of(source if mask is None else source[..., mask, :])
         frames = self.intensity.to_network(source).view(-1, *source.shape[-3:])
         self.holes = _fill_holes(frames) if part.dtype.kind == "f" else None
-        self.constant = [bool((frame == frame[0, 0]).all()) for frame in frames]
+        self.varies = np.stack([(frame != frame[0, 0]).any((0, 1)).numpy() for frame in frames])  # by channel
         self.noisy = frames.permute(0, 3, 1, 2)
 
     def known(self, index: int) -> Tensor:
@@ -28,11 +28,12 @@ class Frames:
         return torch.from_numpy(known if self.holes is None else known & ~self.holes[index].transpose(2, 0, 1))
 
     def store(self, index: int, rows: slice, values: Tensor) -> None:
-        """Write CHW values over some rows of a frame. Holes and constant frames stay as they are."""
-        if not self.constant[index]:
-            stored = self.intensity.to_stored(values.permute(1, 2, 0), self.part.dtype)
-            target = self.part[np.unravel_index(index, self.part.shape[:-3])][rows]
-            np.copyto(target, stored, casting="unsafe", where=True if self.holes is None else ~self.holes[index, rows])
+        """Write CHW values over some rows of a frame. Holes and constant channels stay as they are."""
+        stored = self.intensity.to_stored(values.permute(1, 2, 0), self.part.dtype)
+        changed = True if self.varies[index].all() else self.varies[index]
+        if self.holes is not None:
+            changed = changed & ~self.holes[index, rows]
+        np.copyto(self.part[np.unravel_index(index, self.part.shape[:-3])][rows], stored, "unsafe", changed)
 
 
 def _is_grey(part: np.ndarray) -> bool:

@@ -34,6 +34,7 @@ class Request:
     strength: Strength = Strength()  # noqa: RUF009 (it is frozen)
     method: Method = "network"
     mask: np.ndarray | None = None  # height x width; false where a pixel is missing
+    report_level: bool = False  # measure the noise even where nothing else needs it
 
     def __post_init__(self) -> None:
         require(self.method in get_args(Method), f"method must be network, dip or tv, not {self.method!r}.")
@@ -73,10 +74,11 @@ def restore(raster: Raster, denoiser: Denoiser, request: Request) -> list[Treatm
 
 
 def _restore_frames(frames: Frames, denoiser: Denoiser, request: Request) -> Treatment:
-    if all(frames.constant):
+    if not frames.varies.any():
         return Treatment(0.0, adapted=False)
     noisy, span = frames.noisy, frames.intensity.span
-    noise = noise_of(noisy, denoiser, request.sigma, span)
+    needed = request.report_level or request.adapt.steps != 0 or request.method != "network" or request.sigma
+    noise = noise_of(noisy, denoiser, request.sigma, span) if needed else Noise()
     if request.method != "network":
         for index, frame in enumerate(noisy):
             cleaned = _without_weights(frame, frames.known(index), noise, request, denoiser.device)

@@ -1,5 +1,5 @@
 # Trains the shipped default network. dataroot_gt is a folder of clean photographs: the weights that ship
-# used the 432 BSDS500 images that are not in CBSD68. docs/model-card.md has the schedule that they ran.
+# used the 432 BSDS500 images that are not in CBSD68. docs/model-card.md has the commands that they ran.
 name: pretrain_default
 model_type: DenoiseModel
 manual_seed: 0
@@ -82,9 +82,10 @@ path:
   pretrain_network_g: ~
 
 train:
-  total_iter: 19000
+  total_iter: 16000
   warmup_iter: 200
   objective: {type: Supervised, distance: log_mse}
+  # With much less weight decay, the deep blocks fall silent.
   optim_g: {type: Muon, lr: 0.007, weight_decay: 0.08, adam_lr: 1.5e-3}
   scheduler: {type: LinearDecay}
 

@@ -70,6 +70,13 @@ def test_any_small_image_has_a_finite_measure(height, width, channels, seed, bor
     assert str(report).startswith("noise level")
 
 
+def test_an_empty_channel_stays_empty_and_the_others_are_measured():
+    noisy = with_noise(photo(), 20) * np.uint8([1, 1, 0])
+    levels = estimate_noise(noisy).levels.mean(1)
+    assert levels[:2] == pytest.approx(20, rel=0.25) and levels[2] < 0.01
+    assert not denoise(noisy, steps=3)[..., 2].any()
+
+
 def test_channels_are_measured_one_at_a_time():
     with pytest.raises(MetadnError, match="one at a time"):
         estimate_noise(np.zeros((32, 32, 2)), channel_axis=-1)

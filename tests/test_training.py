@@ -60,7 +60,7 @@ def test_pre_training_learns_and_makes_the_same_noise_on_the_device():
     for place in ("loader", "device"):
         train(
             options(
-                name=place, train={"total_iter": 150}, datasets={"train": {"synthesise_on": place, "grey_share": 0.5}}
+                name=place, train={"total_iter": 300}, datasets={"train": {"synthesise_on": place, "grey_share": 0.5}}
             )
         )
     assert_same(saved("loader"), saved("device"))

@@ -21,7 +21,7 @@ class ResidualBlock(nn.Module):
         self.second = zeroed(conv(width, width, bias=False))
 
     def forward(self, features: Tensor) -> Tensor:
-        # Under Muon, half of the deep ReLUs die.
+        # A ReLU that Muon has silenced never recovers.
         return self.second(F.silu(self.first(features))).add_(features)
 
 

@@ -38,7 +38,8 @@ VIEWER = Template("""
 def summarise(entry: Entry) -> str:
     levels = ", ".join(f"{level:.3g}" if level < 1000 else f"{level:.0f}" for level in entry["noise_levels"])
     network = "adapted" if any(entry["adapted"]) else "frozen"
-    return f"noise level {levels}, {network if entry['method'] == 'network' else entry['method']}, {entry['seconds']:.2f} s"
+    how = network if entry["method"] == "network" else entry["method"]
+    return f"noise level {levels}, {how}, {entry['seconds']:.2f} s"
 
 
 def write_report(folder: Path, outcomes: list[Outcome], recipe: Entry, stem: str) -> Path:

@@ -27,7 +27,9 @@ def run(arguments: Namespace) -> int:
 
     settings = AdaptSettings(steps=arguments.steps, effort=arguments.effort, seed=arguments.seed)
     mask = read_pixels(arguments.mask).any(2) if arguments.mask else None
-    request = Request(settings, arguments.sigma, Strength.of(arguments.strength), arguments.method, mask)
+    request = Request(
+        settings, arguments.sigma, Strength.of(arguments.strength), arguments.method, mask, report_level=True
+    )
     runner = Runner(plan.record, arguments.weights, request, arguments.format, arguments.device, arguments.overwrite)
     jobs = plan.jobs[rank::ranks]
     outcomes: list[Outcome] = []

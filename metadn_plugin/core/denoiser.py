@@ -59,7 +59,8 @@ class Denoiser:
         def seen_by(network: Fitted) -> Batch:
             return observe(network, noisy, noises, settings, self.device, dice)
 
-        if not any(noise.shape for noise in noises) or self.guide is self.teacher or noisy.shape[1] not in (1, 3):
+        real = settings.guard and any(noise.shape for noise in noises)
+        if not real or self.guide is self.teacher or noisy.shape[1] not in (1, 3):
             return seen_by(teacher)
         guide = Fitted(self.guide, noisy)
         scene = seen_by(guide)

@@ -25,7 +25,10 @@ def measure_noise(images: Tensor, guide: nn.Module) -> Noise:
     noise, unclipped = fit_noise(sample, guess)
     if unclipped.shape and is_clipped(images) and _was_clipped(unclipped, sample, guess):
         noise = unclipped
-    return Noise(sigma=noise.sigma, clip=noise.clip) if _is_white(noise) else noise
+    if not _is_white(noise):
+        return noise
+    # Texture can raise either measure, and seldom both. The second reads a little low.
+    return Noise(sigma=min(noise.sigma, max(1.03 * 255 * white_level(sample), 0.85 * noise.sigma)), clip=noise.clip)
 
 
 def _was_clipped(noise: Noise, noisy: Tensor, guess: Tensor) -> bool:
@@ -54,7 +57,10 @@ def _guess(noisy: Tensor, guide: nn.Module) -> Tensor:
 def _is_white(noise: Noise) -> bool:
     if not (shape := noise.shape):
         return True
-    by_brightness, by_colour = shape.levels.mean(0), shape.levels.mean(1)
+    # Within a deviation of black or white, too little of clipped noise is left to judge by.
+    roomy = (torch.minimum(shape.brightness, 1 - shape.brightness) > noise.sigma / 255).all(0)
+    judged = shape.levels[:, roomy] if noise.clip and roomy.sum() >= 3 else shape.levels
+    by_brightness, by_colour = judged.mean(0), judged.mean(1)
     uneven = UNEVEN_IF_CLIPPED if noise.clip else UNEVEN
     neighbours = torch.stack([shape.neighbour_correlation(axis).mean() for axis in (-1, -2)])
     return bool(

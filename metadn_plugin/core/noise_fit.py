@@ -4,6 +4,7 @@ If the guess T is the mean of the pictures that could lie under Y, then E[(Y - T
 whatever the texture. Texture only adds to the scatter, so calm places get the weight.
 """
 
+import itertools
 import math
 
 import torch
@@ -22,15 +23,16 @@ LONGEST_LAG = 20
 
 def fit_noise(noisy: Tensor, guess: Tensor) -> tuple[Noise, Noise]:
     """The noise as it is seen, and what it would have been if it was then clipped to 0-1."""
-    removed, detail = noisy - guess, guess - _mean_around(_mean_around(guess, 3), 3)
     live = _has_grain(noisy)
-    if not (live.any((0, 2, 3)).all() and removed.any()):
+    guess = torch.where(live.any((0, 2, 3), keepdim=True), guess, noisy)  # an empty channel has no noise
+    removed, detail = noisy - guess, guess - _mean_around(_mean_around(guess, 3), 3)
+    if not removed.any():
         return Noise(), Noise()
     texture = _mean_around(detail.square().mean(1, keepdim=True), 6)
     power = _mean_around(removed.square().mean(1, keepdim=True), 12)
     weights = live / (1 + texture / (CALM * power + 1e-12)).square() + 1e-12
     pairs = zip(by_channel(guess), by_channel(live), strict=True)
-    brightness = torch.stack([values[usable][::7].quantile(KNOTS) for values, usable in pairs])
+    brightness = torch.stack([values[usable | ~usable.any()][::7].quantile(KNOTS) for values, usable in pairs])
     calm, scale = weights, torch.ones(())
     for round_ in range(ROUNDS):
         if round_:
@@ -48,8 +50,9 @@ def fit_noise(noisy: Tensor, guess: Tensor) -> tuple[Noise, Noise]:
 
 
 def _mean_around(images: Tensor, reach: int) -> Tensor:
+    """Sums down the rows run along memory, so the second direction is turned to be one."""
     side, padded = 2 * reach + 1, F.pad(images, (reach,) * 4, mode="replicate")
-    return F.avg_pool2d(F.avg_pool2d(padded, (side, 1), 1), (1, side), 1)
+    return padded.unfold(2, side, 1).sum(-1).mT.contiguous().unfold(2, side, 1).sum(-1).mT / side**2
 
 
 def _has_grain(noisy: Tensor) -> Tensor:
@@ -97,7 +100,8 @@ def _kernel(removed: Tensor, detail: Tensor, weights: Tensor) -> Tensor:
     """The filter that gives white noise the weighted covariance of these two, and a deviation of 1."""
     pixels = float(weights.sum() ** 2 / weights.square().sum())
     reach = min(LONGEST_LAG, max(2, round(math.sqrt(pixels) / 12)), min(removed.shape[2:]) // 2)
-    size = [side + reach for side in removed.shape[2:]]
+    # The FFT is quickest at lengths whose only factors are 2, 3 and 5.
+    size = [next(n for n in itertools.count(side + reach) if 30**20 % n == 0) for side in removed.shape[2:]]
     first, second, window = (torch.fft.rfft2(part * weights.sqrt(), s=size) for part in (removed, detail, 1))
 
     def by_lag(spectrum: Tensor) -> Tensor:

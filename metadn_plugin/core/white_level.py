@@ -1,4 +1,4 @@
-"""The level of white noise from block statistics, for images that are too small for more."""
+"""The level of white noise from block statistics alone."""
 
 import torch
 from torch import Tensor
