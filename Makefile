@@ -25,8 +25,7 @@ lint: install
 
 install: $(VENV)/installed
 
-# Built in isolation, BasicSR would fetch a second torch. It also brings tb-nightly, which shares
-# tensorboard's files, so tensorboard goes in last.
+# Built in isolation, BasicSR would fetch a second torch.
 $(VENV)/installed: pyproject.toml
 	@test -n "$(PYTHON)" || { echo "metadn needs Python 3.11 or 3.12. Install one, or run: make PYTHON=/path/to/python"; exit 1; }
 	$(PYTHON) -m venv $(VENV)
@@ -34,5 +33,4 @@ $(VENV)/installed: pyproject.toml
 	$(BIN)/pip install --quiet torch torchvision numpy cython
 	$(BIN)/pip install --quiet --no-build-isolation --use-pep517 --no-deps basicsr==1.4.2
 	$(BIN)/pip install --quiet --editable ".[test,lint]"
-	$(BIN)/pip install --quiet --force-reinstall --no-deps tensorboard
 	touch $@

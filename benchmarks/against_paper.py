@@ -50,9 +50,7 @@ def main(mode: str, work: Path) -> None:
     print(f"frozen {np.mean([psnr(frozen / name, CLEAN / name) for name in names]):.2f} dB")
     print(f"gain: mean {gains.mean():+.2f}, median {np.median(gains):+.2f}, worst {gains.min():+.2f} dB")
     white = np.array([estimate_noise(read(noisy / name)).white for name in names])
-    print(
-        f"mean over the {white.sum()} images measured as white, where DnCNN is its own teacher: {gains[white].mean():+.2f} dB"
-    )
+    print(f"mean over the {white.sum()} measured as white, where T is DnCNN's own: {gains[white].mean():+.2f} dB")
     print(f"mean over the {len(untuned)} images that no setting was tuned on: {untuned.mean():+.2f} dB")
 
 

@@ -1,12 +1,16 @@
 import csv
+import http.client
 import re
+import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
 import torch
 from PIL import Image
 from support import (
+    BIN,
     ROOT,
     assert_same,
     command,
@@ -54,6 +58,24 @@ def test_the_papers_recipe_scores_as_basicsr_does(blind):
     assert row["psnr_adapted"] != row["psnr_frozen"]
     assert float(row["psnr_adapted"]) == pytest.approx(float(row["p"]), abs=1e-3)
     assert float(row["ssim_adapted"]) == pytest.approx(float(row["s"]), abs=1e-3)
+
+
+def test_tensorboard_serves_a_run():
+    train(options())
+    arguments = [BIN / "tensorboard", "--logdir", "tb_logger", "--host", "127.0.0.1", "--port", "0"]
+    with subprocess.Popen([*arguments, "--load_fast", "false"], stderr=subprocess.PIPE, text=True) as server:
+        try:
+            port = next(found[1] for line in server.stderr if (found := re.search(r"127\.0\.0\.1:(\d+)/", line)))
+            tags = b""
+            for _ in range(100):
+                connection = http.client.HTTPConnection("127.0.0.1", int(port), timeout=30)
+                connection.request("GET", "/data/plugin/scalars/tags")
+                if b"l_pix" in (tags := connection.getresponse().read()):
+                    break
+                time.sleep(0.2)
+        finally:
+            server.kill()
+    assert b"losses/l_pix" in tags
 
 
 def test_pre_training_learns_and_makes_the_same_noise_on_the_device():

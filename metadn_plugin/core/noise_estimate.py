@@ -12,7 +12,7 @@ from metadn_plugin.core.white_level import is_clipped, white_level
 MOST_PIXELS, CROP = 500_000, 128
 SMALLEST_SIDE = 24  # below it there is too little to fit more than one number to
 # White noise is within these of even, of a flat spectrum, and of independent colours
-UNEVEN, UNEVEN_IF_CLIPPED, CORRELATED, COLOURED = 1.25, 1.55, 0.08, 0.12
+UNEVEN, VERY_UNEVEN, CORRELATED, COLOURED = 1.25, 1.6, 0.08, 0.12
 
 
 def measure_noise(images: Tensor, guide: nn.Module) -> Noise:
@@ -61,10 +61,12 @@ def _is_white(noise: Noise) -> bool:
     roomy = (torch.minimum(shape.brightness, 1 - shape.brightness) > noise.sigma / 255).all(0)
     judged = shape.levels[:, roomy] if noise.clip and roomy.sum() >= 3 else shape.levels
     by_brightness, by_colour = judged.mean(0), judged.mean(1)
-    uneven = UNEVEN_IF_CLIPPED if noise.clip else UNEVEN
+    # A sensor's noise differs between dark and light. A bump between equal ends is texture of that brightness.
+    uneven = VERY_UNEVEN if noise.clip else UNEVEN
+    limits = ((by_brightness[[0, -1]], uneven), (by_brightness, VERY_UNEVEN), (by_colour, uneven))
     neighbours = torch.stack([shape.neighbour_correlation(axis).mean() for axis in (-1, -2)])
     return bool(
-        all(levels.max() < uneven * levels.min() for levels in (by_brightness, by_colour))
+        all(levels.max() < limit * levels.min() for levels, limit in limits)
         and neighbours.abs().max() < CORRELATED
         and shape.colour_correlation().triu(1).abs().max() < COLOURED
     )
