@@ -57,7 +57,7 @@ def score_stages(stages: dict[str, Stage], clean: Tensor, eight_bit: bool) -> di
 @torch.no_grad()
 def estimate_risks(stages: dict[str, Stage], batch: Batch) -> dict[str, float]:
     """Each stage's squared error on 0-255, with no clean image. Against a second shot it includes that shot's noise."""
-    scores = {}
+    scores: dict[str, float] = {}
     for name, stage in stages.items():
         if stage.network is None:
             continue

@@ -26,7 +26,7 @@ def run(arguments: Namespace) -> int:
     from metadn_plugin.restoration import Request
 
     settings = AdaptSettings(steps=arguments.steps, effort=arguments.effort, seed=arguments.seed)
-    mask = read_pixels(arguments.mask).any(2) if arguments.mask else None
+    mask = read_pixels(arguments.mask).max(2) > 0 if arguments.mask else None
     request = Request(
         settings, arguments.sigma, Strength.of(arguments.strength), arguments.method, mask, report_level=True
     )
