@@ -126,7 +126,7 @@ def tiled(network, images, tile):
     return predict(fitted, images, CPU)
 
 
-@pytest.mark.parametrize(("name", "side"), [("builtin:default", 501), ("builtin:rdn", 230)])
+@pytest.mark.parametrize(("name", "side"), [("builtin:default", 501), ("builtin:rdn", 260)])
 def test_tiles_match_the_whole_image(name, side):
     network, noisy = load_networks(name)[0], as_tensor(with_noise(data.astronaut()[:side, : side - 30], 50))
     assert (tiled(network, noisy, 150) - tiled(network, noisy, 512)).abs().max() < 1 / 255

@@ -33,7 +33,7 @@ class MetaUNet(Network):
     """Blind, for colour and grey. It sees the image in units of the local grain, so f(a x + b) = a f(x) + b."""
 
     channels = (1, 3)
-    tile, margin = 640, 32
+    tile, margin = 512, 32
 
     def __init__(self, widths: Sequence[int] = (64, 96, 160), blocks: Sequence[int] = (2, 2, 2)) -> None:
         super().__init__()

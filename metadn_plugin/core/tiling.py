@@ -13,7 +13,7 @@ from metadn_plugin.core.runtime import Precision, autocast, exact_float32, relea
 ALIGN = 32  # tiles start on a grid that strided networks share with the whole image
 FADE = 32  # neighbours cross-fade, which hides the step that global pooling would leave
 SMALLEST_TILE = 128
-WHOLE = 2  # an image of up to this many tiles' pixels is not cut: the margins would cost more than they save
+WHOLE = 2.5  # an image of up to this many tiles' pixels is not cut: the margins would cost more than they save
 
 
 Band = tuple[int, slice, Tensor]  # an image's index, some of its rows, and the output for them
