@@ -1,5 +1,5 @@
 # Trains the shipped default network. dataroot_gt is a folder of clean photographs: the weights that ship
-# used the 432 BSDS500 images that are not in CBSD68. docs/model-card.md has the commands that they ran.
+# used the 432 BSDS500 images that are not in CBSD68. docs/model-card.md has their schedule.
 name: pretrain_default
 model_type: DenoiseModel
 manual_seed: 0
@@ -9,23 +9,24 @@ datasets:
     name: photos_and_generated
     type: NoisyImageDataset
     dataroot_gt: datasets/CBSD432
-    generated_share: 0.22
+    generated_share: 0.25
     generated_count: 4000
-    grey_share: 0.3
+    grey_share: 0.33
     cache_mb: 1024
-    gt_size: 64
-    batch_size_per_gpu: 32
+    gt_size: 96
+    batch_size_per_gpu: 14
     num_worker_per_gpu: 0
     synthesise_on: device
     noise:
       # White Gaussian: as in the literature, as saved in a file, very strong, and next to none
-      - {weight: 36, sigma: {log: [9, 58]}}
+      - {weight: 40, sigma: {log: [10, 58]}}
       - {weight: 7, sigma: [3, 56], image_scale: [0.55, 0.95]}
       - {weight: 9, sigma: [3, 60], clip: true, bits: 8}
       - {weight: 2, sigma: [56, 85]}
       - {weight: 5, sigma: {log: [0.1, 9]}}
+      - {weight: 1.5, sigma: {log: [4, 50]}, chroma: [0.1, 1]}
       # Photon counting
-      - {weight: 6, photons: {log: [10, 200]}}
+      - {weight: 9, photons: {log: [10, 150]}}
       - {weight: 3, photons: {log: [1, 15]}, image_scale: [1, 4]}
       # A microscope
       - {weight: 7, photons: {log: [8, 1000]}, sigma: [0, 6], blur: [0, 0.8], mottle: [0, 0.15], clip: true, bits: 8, image_scale: [1.3, 4]}
@@ -43,16 +44,24 @@ datasets:
         chroma: [0.7, 1.8]
         clip: true
         bits: 8
+      # A phone at night
+      - <<: *camera
+        weight: 4
+        image_scale: [1.5, 5]
+        photons: {log: [6, 120]}
+        sigma: {log: [1, 14]}
+        blur: [0, 0.4]
+        chroma: [0.6, 1.3]
       # The camera's own smoothed JPEG
       - <<: *camera
         weight: 11
         image_scale: [1.3, 3.5]
         photons: {log: [400, 12000]}
         sigma: {log: [0.1, 1.5]}
-        blur: [0.2, 0.8]
+        blur: [0.1, 0.8]
         mottle: [0, 0.4]
         chroma_blur: [0.5, 4]
-        chroma: [0.3, 1.1]
+        chroma: [0.25, 0.9]
         jpeg: [85, 99]
       # Resized or compressed afterwards
       - {weight: 3, sigma: {log: [2, 30]}, zoom: [1, 1.8], blur: [0, 0.7], chroma_blur: [0, 1.5], chroma: [0.3, 1.4], clip: true, bits: 8, image_scale: [1.3, 2.5]}
@@ -82,11 +91,11 @@ path:
   pretrain_network_g: ~
 
 train:
-  total_iter: 16000
+  total_iter: 24000
   warmup_iter: 200
   objective: {type: Supervised, distance: log_mse}
   # With much less weight decay, the deep blocks fall silent.
-  optim_g: {type: Muon, lr: 0.007, weight_decay: 0.08, adam_lr: 1.5e-3}
+  optim_g: {type: Muon, lr: 0.006, weight_decay: 0.07, adam_lr: 1.2e-3}
   scheduler: {type: LinearDecay}
 
 val:
