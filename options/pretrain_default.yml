@@ -53,19 +53,23 @@ datasets:
         blur: [0, 0.4]
         chroma: [0.6, 1.3]
       # The camera's own smoothed JPEG
-      - <<: *camera
-        weight: 11
-        image_scale: [1.3, 3.5]
-        photons: {log: [400, 12000]}
+      - &jpeg
+        <<: *camera
+        weight: 7
+        image_scale: [1.3, 4.5]
+        photons: {log: [300, 6000]}
         sigma: {log: [0.1, 1.5]}
-        blur: [0.1, 0.8]
-        mottle: [0, 0.4]
-        chroma_blur: [0.5, 4]
-        chroma: [0.25, 0.9]
-        jpeg: [85, 99]
+        blur: [0.2, 0.75]
+        mottle: [0, 0.35]
+        spikes: [0, 0.55]
+        chroma_blur: [0.5, 5]
+        chroma: {log: [0.08, 0.7]}
+        jpeg: [68, 98]
+      # Without this, the network knows that noise by JPEG's grid alone.
+      - {<<: *jpeg, weight: 9, jpeg_cropped: true}
       # Resized or compressed afterwards
       - {weight: 3, sigma: {log: [2, 30]}, zoom: [1, 1.8], blur: [0, 0.7], chroma_blur: [0, 1.5], chroma: [0.3, 1.4], clip: true, bits: 8, image_scale: [1.3, 2.5]}
-      - {weight: 2, sigma: {log: [3, 35]}, clip: true, jpeg: [60, 98], image_scale: [1, 2]}
+      - {weight: 2, sigma: {log: [3, 35]}, clip: true, jpeg: [60, 98], jpeg_cropped: true, image_scale: [1, 2]}
       # Sensor defects
       - weight: 2
         sigma: [3, 25]

@@ -45,6 +45,19 @@ def test_mottle_reaches_far():
     assert correlation(plain[..., 3:], plain[..., :-3]) < 0.02 < 0.3 < correlation(mottled[..., 3:], mottled[..., :-3])
 
 
+def test_spikes_lengthen_the_tails_at_the_same_level():
+    noise = grain(sigma=20, chroma=0, spikes=0.4)[0]
+    assert noise.std() == pytest.approx(20 / 3**0.5, rel=0.04) and abs(noise.mean()) < 0.2
+    assert noise.pow(4).mean() / noise.var() ** 2 == pytest.approx(3 * np.exp(4 * 0.4**2), rel=0.15)
+
+
+@pytest.mark.parametrize("cropped", [False, True])
+def test_cropping_moves_the_jpeg_grid(cropped):
+    steps = [grain(seed=seed, sigma=12, blur=2, jpeg=30, jpeg_cropped=cropped).diff().abs() for seed in range(5)]
+    seams = {max(range(8), key=lambda column: step[..., column::8].mean()) for step in steps}
+    assert (seams == {7}) != cropped
+
+
 def test_colours_are_independent_unless_asked():
     assert abs(correlation(*grain(sigma=20)[:2])) < 0.02
     assert correlation(*grain(sigma=20, chroma=0)[:2]) > 0.999

@@ -14,7 +14,8 @@ from metadn_plugin.errors import require
 
 # Like sRGB's, the tone curve is nearly straight at black, so that its slope is finite.
 TONE_TOE = 0.1
-MOTTLE_BLUR = 2.5
+MOTTLE_BLUR, SPIKE_BLUR = 2.5, 0.8
+JPEG_GRID = 16  # with the colour at half the resolution
 
 
 def _setting(default: float, low: float = 0.0, high: float = math.inf) -> Any:
@@ -42,10 +43,12 @@ class Noise:
     chroma_blur: float = _setting(0, 0, 16)
     chroma: float = _setting(1)
     mottle: float = _setting(0)
+    spikes: float = _setting(0, 0, 2)
     hot_pixels: float = _setting(0, 0, 1)
     clip: bool = False
     bits: float = _setting(0, 0, 16)
     jpeg: float = _setting(0, 0, 100)
+    jpeg_cropped: bool = False
     dropout: float = _setting(0, 0, 1)
     shape: NoiseShape | None = None  # measured, never written in YAML: how `sigma` varies and is correlated
 
@@ -70,7 +73,7 @@ class Noise:
 
     def add_to(self, clean: Tensor, dice: Dice) -> Tensor:
         """A noisy copy of NCHW images in 0-1."""
-        noisy = clean + self._correlate(self._sensor_grain(clean, dice))
+        noisy = clean + self._with_spikes(self._correlate(self._sensor_grain(clean, dice)), dice)
         if self.hot_pixels:
             hot = dice.uniform_like(noisy) < self.hot_pixels
             noisy = torch.where(hot, noisy.lerp(torch.ones_like(noisy), dice.uniform_like(noisy).sqrt()), noisy)
@@ -80,7 +83,9 @@ class Noise:
             levels = 2 ** round(self.bits) - 1
             noisy = (noisy * levels).round() / levels
         if self.jpeg:
-            noisy = _through_jpeg(noisy, round(self.jpeg))
+            top, left = (dice.randrange(JPEG_GRID) if self.jpeg_cropped else 0 for _ in range(2))
+            uncropped = F.pad(noisy, (left, 0, top, 0), mode="replicate")
+            noisy = _through_jpeg(uncropped, round(self.jpeg))[..., top:, left:]
         if self.dropout:
             noisy = noisy * (dice.uniform_like(noisy[:, :1]) >= self.dropout)
         return noisy
@@ -134,6 +139,14 @@ class Noise:
         if grain.shape[1] == 1:
             return result
         return result + self.chroma * _smooth(grain - brightness, math.hypot(self.blur, self.chroma_blur), self.zoom)
+
+    def _with_spikes(self, grain: Tensor, dice: Dice) -> Tensor:
+        """A camera's smoothing flattens most of the brightness grain and lets some through. The variance is kept."""
+        if not self.spikes:
+            return grain
+        brightness = grain.mean(1, keepdim=True)
+        field = _smooth(dice.normal_like(brightness), SPIKE_BLUR, 1)
+        return grain + brightness * torch.expm1(self.spikes * field - self.spikes**2)
 
 
 SETTINGS = [setting for setting in fields(Noise) if setting.name != "shape"]
