@@ -26,7 +26,7 @@ lint: install
 install: $(VENV)/installed
 
 # Built in isolation, BasicSR would fetch a second torch.
-$(VENV)/installed: pyproject.toml
+$(VENV)/installed: pyproject.toml setup.py
 	@test -n "$(PYTHON)" || { echo "metadn needs Python 3.11 or 3.12. Install one, or run: make PYTHON=/path/to/python"; exit 1; }
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --upgrade pip setuptools wheel

@@ -42,7 +42,7 @@ def adapt_to_files(
     side = min(crops.shape[-1] for _, crops, _ in samples)
     noisy = torch.cat([crops[..., :side, :side] for _, crops, _ in samples])
     noises = [noise for _, crops, noise in samples for _ in crops]
-    network = denoiser.adapted_to(noisy, noises, replace(settings, steps=settings.steps_for(noisy)))
+    network = replace(denoiser, learned_noise=None).adapted_to(noisy, noises, settings)
     return network, sorted(noises, key=lambda noise: noise.sigma)[len(noises) // 2], noisy.shape[1]
 
 

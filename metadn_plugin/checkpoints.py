@@ -17,25 +17,12 @@ from metadn_plugin.atomic import write_atomically
 from metadn_plugin.core.meta import LearnedRates
 from metadn_plugin.core.noise import Noise
 from metadn_plugin.core.noise_shape import NoiseShape
-from metadn_plugin.errors import MetadnError, require, suggest
+from metadn_plugin.errors import MetadnError, require
+from metadn_plugin.weight_names import locate
 
 FORMAT_VERSION = 1
 VERSION_KEY = "metadn_format"
 START, AVERAGE, TEACHER, RATES, NOISE = "params", "params_ema", "params_teacher", "rates", "noise"
-BUILTIN = "builtin:"
-DEFAULT_WEIGHTS = "builtin:default"
-SHIPPED = Path(__file__).parent / "weights"
-
-
-def locate(name: str | Path) -> Path:
-    """The file that a path or a name such as `builtin:rdn` stands for."""
-    if str(name).startswith(BUILTIN):
-        shipped = {BUILTIN + path.stem: path for path in SHIPPED.glob("*.safetensors")}
-        require(name in shipped, f"no weights are called '{name}'. {suggest(name, shipped)}")
-        return shipped[str(name)]
-    path = Path(name).expanduser()
-    require(path.is_file(), f"{name}: no such file. Give the path of a .pth or .safetensors checkpoint.")
-    return path
 
 
 def load_stored(path: Path) -> dict[str, Any]:

@@ -7,11 +7,12 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from metadn_plugin.checkpoints import DEFAULT_WEIGHTS, NOISE, networks_in, rates_in, read_states
+from metadn_plugin.checkpoints import NOISE, networks_in, noise_in, rates_in, read_states
 from metadn_plugin.core.denoiser import Denoiser
 from metadn_plugin.core.fitting import set_fast_layout
 from metadn_plugin.core.runtime import pick_device
 from metadn_plugin.errors import require
+from metadn_plugin.weight_names import DEFAULT_WEIGHTS
 
 
 def open_denoiser(model: str | Path | nn.Module | None, device: str | torch.device | None = None) -> Denoiser:
@@ -38,7 +39,8 @@ def _from_checkpoint(name: str | Path, guide: nn.Module | None, device: torch.de
     states = read_states(name)
     teacher, start = (set_fast_layout(network.to(device).eval()) for network in networks_in(states, name))
     rates = rates_in(states, start, name)
-    return Denoiser(teacher, start, teacher if guide is None else guide, device, rates, adapted_once=NOISE in states)
+    noise = noise_in(states[NOISE]) if NOISE in states else None
+    return Denoiser(teacher, start, teacher if guide is None else guide, device, rates, noise)
 
 
 def working_copy(network: nn.Module, device: torch.device) -> nn.Module:

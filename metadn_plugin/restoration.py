@@ -11,6 +11,7 @@ from torch import Tensor
 from metadn_plugin.core.adaptation import AdaptSettings
 from metadn_plugin.core.deep_image_prior import deep_image_prior
 from metadn_plugin.core.denoiser import Denoiser, checked_output
+from metadn_plugin.core.fitting import Fitted
 from metadn_plugin.core.noise import Noise
 from metadn_plugin.core.randomness import Dice
 from metadn_plugin.core.runtime import reused_heap
@@ -34,7 +35,6 @@ class Request:
     strength: Strength = Strength()  # noqa: RUF009 (it is frozen)
     method: Method = "network"
     mask: np.ndarray | None = None  # height x width; false where a pixel is missing
-    report_level: bool = False  # measure the noise even where nothing else needs it
 
     def __post_init__(self) -> None:
         require(self.method in get_args(Method), f"method must be network, dip or tv, not {self.method!r}.")
@@ -52,11 +52,15 @@ def noise_of(noisy: Tensor, denoiser: Denoiser, sigma: float | None, span: float
     """The measured noise of images in the network's range. `sigma`, of which `span` make that range, sets its level."""
     if sigma is None:
         return denoiser.measure(noisy)
+    _check_sigma(sigma, span)
+    return replace(denoiser.measure(noisy), sigma=255 * float(sigma) / span) if sigma else Noise()
+
+
+def _check_sigma(sigma: float, span: float) -> None:
     require(math.isfinite(sigma) and sigma >= 0, f"sigma must be 0 or more, in the image's own units, not {sigma}.")
     require(
         sigma <= 2 * span, f"sigma is {sigma:g}, but the image's range is {span:g}. Give it in the image's own units."
     )
-    return replace(denoiser.measure(noisy), sigma=255 * float(sigma) / span) if sigma else Noise()
 
 
 def restore(raster: Raster, denoiser: Denoiser, request: Request) -> list[Treatment]:
@@ -77,17 +81,31 @@ def _restore_frames(frames: Frames, denoiser: Denoiser, request: Request) -> Tre
     if not frames.varies.any():
         return Treatment(0.0, adapted=False)
     noisy, span = frames.noisy, frames.intensity.span
-    needed = request.report_level or request.adapt.steps != 0 or request.method != "network" or request.sigma
-    noise = noise_of(noisy, denoiser, request.sigma, span) if needed else Noise()
+    if request.method == "network" and not denoiser.takes_steps(request.adapt):
+        _check_sigma(request.sigma or 0, span)
+        # Measuring the noise would take longer than the pass.
+        network = denoiser.last_pass(noisy, denoiser.learned_noise or Noise(), request.adapt)
+        removed = _store_output(network, frames, denoiser, request)
+        return Treatment(removed * span if request.sigma is None else request.sigma, adapted=False)
+    noise = noise_of(noisy, denoiser, request.sigma, span)
     if request.method != "network":
         for index, frame in enumerate(noisy):
             cleaned = _without_weights(frame, frames.known(index), noise, request, denoiser.device)
             frames.store(index, slice(None), request.strength.blend(frame, cleaned))
         return Treatment(noise.sigma / 255 * span, adapted=False)
     network = denoiser.last_pass(noisy, noise, request.adapt)
-    for index, rows, band in predict_bands(network, noisy, denoiser.device):
-        frames.store(index, rows, request.strength.blend(noisy[index, :, rows], checked_output(band)))
+    _store_output(network, frames, denoiser, request)
     return Treatment(noise.sigma / 255 * span, adapted=network.network is not denoiser.teacher)
+
+
+def _store_output(network: Fitted, frames: Frames, denoiser: Denoiser, request: Request) -> float:
+    """Returns the deviation of what the network removed."""
+    squares = 0.0
+    for index, rows, band in predict_bands(network, frames.noisy, denoiser.device):
+        given = frames.noisy[index, :, rows]
+        squares += float(torch.dist(given, checked_output(band))) ** 2
+        frames.store(index, rows, request.strength.blend(given, band))
+    return math.sqrt(squares / frames.noisy.numel())
 
 
 def _without_weights(frame: Tensor, known: Tensor, noise: Noise, request: Request, device: torch.device) -> Tensor:

@@ -1,6 +1,7 @@
 import copy
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -23,6 +24,19 @@ from metadn_plugin.core.randomness import Dice
 from metadn_plugin.opening import open_denoiser
 
 NOISY = with_noise(photo())
+MISTAKES = [
+    "denoise --help",
+    "denoise gone -o out",
+    "denoise . -o out --weights gone.pth",
+    "denoise . -o out --device gpu",
+    "denoise . -o out --method dip --mask gone.png",
+    "adapt gone -o a.safetensors",
+    "inspect gone.png",
+    "evaluate gone --sigma 5",
+    "evaluate . --noise {",
+    "prepare gone -o a.lmdb",
+    "export gone.pth -o a.safetensors",
+]
 
 
 def test_reptile_step_by_hand():
@@ -96,6 +110,13 @@ def test_one_image_leaves_no_trace_on_the_next():
     assert np.array_equal(alone, denoise(NOISY, model=network, steps=4))
     assert_same(network.state_dict(), weights)
     assert network.training and torch.equal(stream, torch.get_rng_state())
+
+
+def test_threads_that_share_the_shipped_network_do_not_disturb_each_other():
+    jobs = [(with_noise(photo(64), seed=seed), steps) for seed, steps in enumerate((6, 0, 6, 0))]
+    with ThreadPoolExecutor(4) as pool:
+        together = list(pool.map(lambda job: denoise(job[0], steps=job[1]), jobs))
+    assert np.array_equal(together, [denoise(noisy, steps=steps) for noisy, steps in jobs])
 
 
 def test_a_seed_repeats_a_result():
@@ -239,11 +260,10 @@ def test_a_network_that_changes_the_size_is_an_error():
     ("code", "absent"),
     [
         ("import metadn_plugin, numpy; metadn_plugin.denoise(numpy.eye(40), steps=1)", "basicsr"),
-        ("from metadn_plugin.commands.metadn_main import main; main(['denoise', '--help'])", "torch"),
-        ("from metadn_plugin.commands.metadn_main import main; main(['denoise', 'gone', '-o', 'out'])", "torch"),
+        *((f"from metadn_plugin.commands.metadn_main import main; main({m.split()})", "numpy") for m in MISTAKES),
         ("from metadn_plugin.commands.basicsr_main import main; sys.argv[1:] = ['--help']; main()", "torch"),
     ],
 )
 def test_heavy_imports_are_avoided(code, absent):
     script = f"import atexit, sys; atexit.register(lambda: print({absent!r} in sys.modules)); {code}"
-    assert subprocess.check_output([sys.executable, "-c", script], text=True).endswith("False\n")
+    assert subprocess.run([sys.executable, "-c", script], text=True, capture_output=True).stdout.endswith("False\n")

@@ -81,6 +81,20 @@ def test_an_input_is_never_replaced(run, output):
     assert before == {name: Path("in", name).read_bytes() for name in files_in("in")}
 
 
+def test_a_mask_is_never_replaced(metadn):
+    save("a.png")
+    save("masks/a.png", 1)
+    before = Path("masks/a.png").read_bytes()
+    printed = metadn("denoise", "a.png", "-o", "masks", "--method", "dip", "--mask", "masks/a.png", "--overwrite")[1]
+    assert "is an input" in printed and Path("masks/a.png").read_bytes() == before
+
+
+def test_a_frozen_run_reports_what_it_removed(metadn):
+    save("a.png", side=96)
+    level = float(metadn("denoise", "a.png", "-o", "out", "--steps", 0)[1].split("noise level ")[1].split(",")[0])
+    assert level == pytest.approx(np.std(np.asarray(Image.open("a.png"), float) - Image.open("out/a.png")), rel=0.03)
+
+
 def test_an_existing_file_needs_overwrite(run):
     save("a.png")
     Path("out").mkdir()

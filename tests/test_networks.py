@@ -12,7 +12,7 @@ from support import SHARED, as_tensor, assert_same, load_networks, needs_shared,
 
 from metadn_plugin import MetadnError, denoise
 from metadn_plugin.archs import RDN, DnCNN, MetaRIDNet, MetaUNet
-from metadn_plugin.checkpoints import SHIPPED
+from metadn_plugin.weight_names import SHIPPED
 
 DEFAULT = load_networks("builtin:default")[0]
 MAKERS = [

@@ -108,7 +108,7 @@ def test_pairings_that_cannot_be_right(name, noise, reason):
         OBJECTIVES[name]().check([Noise(sigma=5), noise])
 
 
-def test_no_clean_pixel_reaches_these_losses(monkeypatch):
+def test_no_clean_pixel_reaches_these_losses():
     from metadn_plugin import register
 
     register()

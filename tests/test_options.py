@@ -58,6 +58,13 @@ def test_a_key_that_only_holds_an_anchor_is_allowed():
     assert "defaults" not in checked("a.yml")
 
 
+def test_an_override_adds_a_sibling_key_and_refuses_a_misspelt_one():
+    path = option_file(options())
+    assert read_options(path, ["datasets:val:dataroot_lq=noisy"])[0]["datasets"]["val"]["dataroot_lq"] == "noisy"
+    with pytest.raises(MetadnError, match="Did you mean 'dataroot_gt'"):
+        read_options(path, ["datasets:val:datarot_gt=clean"])
+
+
 def test_neither_yaml_nor_overrides_run_code():
     Path("a.yml").write_text("name: !!python/object/apply:os.mkdir [ran]")
     with pytest.raises(MetadnError, match=r"a\.yml, line 1"):

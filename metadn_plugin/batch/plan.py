@@ -30,7 +30,7 @@ def identity(path: Path) -> tuple[int, int] | None:
     return status.st_dev, status.st_ino
 
 
-def make_plan(inputs: list[Path], folder: Path, image_format: str | None) -> Plan:
+def make_plan(inputs: list[Path], folder: Path, image_format: str | None, also_read: list[Path]) -> Plan:
     require(folder.is_dir() or not folder.exists(), f"{folder}: is a file. -o takes a folder.")
     found = []
     for given in inputs:
@@ -56,7 +56,7 @@ def make_plan(inputs: list[Path], folder: Path, image_format: str | None) -> Pla
     require(
         jobs, "\n".join([f"{', '.join(map(str, inputs))}: no PNG, JPEG, TIFF, WebP or BMP image to clean.", *notes[:3]])
     )
-    sources = {identity(job.source) for job in jobs.values()} - {None}
+    sources = {identity(path) for path in (*also_read, *(job.source for job in jobs.values()))} - {None}
     for job in jobs.values():
         require(
             identity(job.target) not in sources, f"{job.target}: is an input, and is never replaced. Choose another -o."

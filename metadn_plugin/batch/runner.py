@@ -15,13 +15,13 @@ from metadn_plugin.atomic import atomic_path
 from metadn_plugin.background import work_ahead
 from metadn_plugin.batch.plan import Job, identity
 from metadn_plugin.batch.record import Entry, Record, sha256_of
-from metadn_plugin.checkpoints import locate
 from metadn_plugin.core.runtime import reused_heap
 from metadn_plugin.errors import MetadnError, require
 from metadn_plugin.images.files import check_fits, read_picture, write_picture
 from metadn_plugin.images.raster import Picture
 from metadn_plugin.opening import open_denoiser
 from metadn_plugin.restoration import Request, restore
+from metadn_plugin.weight_names import locate
 
 
 @dataclass(frozen=True)

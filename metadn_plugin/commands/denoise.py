@@ -6,12 +6,17 @@ from argparse import Namespace
 
 from metadn_plugin.batch.plan import make_plan
 from metadn_plugin.errors import require
+from metadn_plugin.weight_names import DEFAULT_WEIGHTS, locate
 
 
 def run(arguments: Namespace) -> int:
-    uses_weights = arguments.method == "network" or arguments.weights == "builtin:default"
+    uses_weights = arguments.method == "network" or arguments.weights == DEFAULT_WEIGHTS
     require(uses_weights, f"--method {arguments.method} uses no --weights. Leave one of them out.")
-    plan = make_plan(arguments.inputs, arguments.output, arguments.format)
+    if arguments.mask:
+        require(arguments.method == "dip", "only the method dip fills in missing pixels. Choose it, or drop --mask.")
+        require(arguments.mask.is_file(), f"{arguments.mask}: no such file. Check the path of --mask.")
+    also_read = [locate(arguments.weights), *filter(None, [arguments.mask])]
+    plan = make_plan(arguments.inputs, arguments.output, arguments.format, also_read)
     rank, ranks = _place_in_launch()
     for note in plan.notes if rank == 0 else ():
         print(f"metadn: passed over {note}", file=sys.stderr)
@@ -20,16 +25,13 @@ def run(arguments: Namespace) -> int:
 
     from metadn_plugin.batch.report import summarise, write_report
     from metadn_plugin.batch.runner import Outcome, Runner
-    from metadn_plugin.core.adaptation import AdaptSettings
+    from metadn_plugin.commands.flags import adapt_settings
     from metadn_plugin.core.strength import Strength
     from metadn_plugin.images.files import read_pixels
     from metadn_plugin.restoration import Request
 
-    settings = AdaptSettings(steps=arguments.steps, effort=arguments.effort, seed=arguments.seed)
     mask = read_pixels(arguments.mask).max(2) > 0 if arguments.mask else None
-    request = Request(
-        settings, arguments.sigma, Strength.of(arguments.strength), arguments.method, mask, report_level=True
-    )
+    request = Request(adapt_settings(arguments), arguments.sigma, Strength(*arguments.strength), arguments.method, mask)
     runner = Runner(plan.record, arguments.weights, request, arguments.format, arguments.device, arguments.overwrite)
     jobs = plan.jobs[rank::ranks]
     outcomes: list[Outcome] = []

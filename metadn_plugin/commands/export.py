@@ -2,14 +2,16 @@
 
 from argparse import Namespace
 
-from metadn_plugin.checkpoints import NOISE, RATES, START, TEACHER, choose_state, read_states, store_safetensors
 from metadn_plugin.commands.outputs import check_output
 from metadn_plugin.errors import require
 
 
 def run(arguments: Namespace) -> None:
-    source, output = arguments.checkpoint, arguments.output
+    source, output = arguments.weights, arguments.output
     check_output(output, "-o", (".safetensors",), arguments.overwrite, [source])
+
+    from metadn_plugin.checkpoints import NOISE, RATES, START, TEACHER, choose_state, read_states, store_safetensors
+
     found = read_states(source)
     states = {START: choose_state(found, source)} | {key: found[key] for key in found.keys() & {TEACHER}}
     if arguments.half:

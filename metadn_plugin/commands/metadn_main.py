@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import math
+import re
 from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Any
 from metadn_plugin import __version__
 from metadn_plugin.commands.reporting import exit_status_of
 from metadn_plugin.images.names import SUFFIXES
+from metadn_plugin.weight_names import DEFAULT_WEIGHTS, locate
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -22,12 +24,19 @@ def main(argv: list[str] | None = None) -> int:
         ("adapt", "learn once from many images of one camera or microscope", _adapt),
         ("inspect", "measure an image's noise", _inspect),
         ("evaluate", "score a checkpoint against clean images", _evaluate),
+        ("init", "copy the option files into a project", _init),
         ("prepare", "cut a folder of images into an LMDB store for training", _prepare),
         ("export", "turn a checkpoint into a compact .safetensors file", _export),
     ):
         add_arguments(commands.add_parser(name, help=summary, description=summary))
     arguments = parser.parse_args(argv)
-    return exit_status_of("metadn", lambda: import_module(f"{__package__}.{arguments.command}").run(arguments))
+    return exit_status_of("metadn", lambda: _run(arguments))
+
+
+def _run(arguments: argparse.Namespace) -> int | None:
+    if "weights" in arguments:
+        locate(arguments.weights)
+    return import_module(f"{__package__}.{arguments.command}").run(arguments)
 
 
 def _at_least(lowest: int, kind: type = int) -> Callable[[str], Any]:
@@ -47,6 +56,12 @@ def _format(text: str) -> str:
     return next((name for name, suffixes in SUFFIXES.items() if f".{text.lower().lstrip('.')}" in suffixes), text)
 
 
+def _device(text: str) -> str:
+    if not re.fullmatch(r"auto|(cpu|cuda|mps|xpu)(:\d+)?", text):
+        raise argparse.ArgumentTypeError(f"'{text}' is not available. Use cpu, or cuda, cuda:1 or mps where present.")
+    return text
+
+
 def _strength(text: str) -> tuple[float, float]:
     with contextlib.suppress(ValueError):
         shares = [float(share) for share in text.split(",")]
@@ -62,14 +77,16 @@ def _overwrite_argument(parser: argparse.ArgumentParser) -> None:
 
 
 def _device_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--device", metavar="D", help="cpu, cuda, cuda:1 or mps (default: the best one present)")
+    parser.add_argument(
+        "--device", type=_device, metavar="D", help="cpu, cuda, cuda:1 or mps (default: the best one present)"
+    )
 
 
 def _network_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
         "--weights",
-        default="builtin:default",
+        default=DEFAULT_WEIGHTS,
         metavar="FILE",
         help="a checkpoint, or builtin:rdn (default: the shipped network)",
     )
@@ -143,6 +160,10 @@ def _evaluate(parser: argparse.ArgumentParser) -> None:
     add("--csv", type=Path, metavar="FILE", help="also write the scores here")
 
 
+def _init(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("project", nargs="?", type=Path, default=Path(), metavar="FOLDER", help="default: this one")
+
+
 def _prepare(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("folder", type=Path, metavar="FOLDER", help="clean images, in sub-folders too")
@@ -154,7 +175,7 @@ def _prepare(parser: argparse.ArgumentParser) -> None:
 
 def _export(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("checkpoint", metavar="CHECKPOINT")
+    add("weights", metavar="CHECKPOINT")
     add("-o", "--output", type=Path, required=True, metavar="NAME.safetensors")
     add("--half", action="store_true", help="store 16-bit floats, at half the size")
     _overwrite_argument(parser)

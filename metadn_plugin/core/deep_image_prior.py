@@ -14,7 +14,7 @@ from metadn_plugin.core.runtime import autocast
 
 MOST_STEPS, PATIENCE = 4000, 0.3  # it stops after this share more steps than its best took, and 100
 WIDTH, LEVELS, SMALLEST_SIDE = 48, 4, 32
-LR, JITTER, SMOOTHING = 0.01, 1.0, 0.02
+LR, SMOOTHING = 0.01, 0.02
 HELD_OUT = 0.04
 
 
@@ -48,10 +48,9 @@ def fits(noisy: Tensor, used: Tensor, dice: Dice) -> Iterator[Tensor]:
     code = dice.normal_like(noisy.new_empty(1, WIDTH, max(height, SMALLEST_SIDE), max(width, SMALLEST_SIDE)))
     code, average = code.contiguous(memory_format=torch.channels_last), noisy
     for step in itertools.count(1):
-        jitter = dice.normal_like(code)
         with torch.enable_grad():
             with autocast(noisy.device, "auto"):
-                features = network[0](code.add(jitter, alpha=JITTER))
+                features = network[0](code + dice.normal_like(code))
             output = network[1](features.float())[..., :height, :width] / 4 + 0.5
             adam.zero_grad()
             ((output - noisy).square() * used).mean().backward()

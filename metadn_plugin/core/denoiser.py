@@ -1,5 +1,6 @@
 """A teacher and a start, ready to run on a device."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -26,20 +27,23 @@ class Denoiser:
     guide: nn.Module  # the shipped network, which knows real noise
     device: torch.device
     rates: LearnedRates | None = None
-    adapted_once: bool = False  # by `metadn adapt`, so that it takes no more steps unless told to
+    learned_noise: Noise | None = None  # from `metadn adapt`, whose checkpoints take no more steps unless told to
+
+    def takes_steps(self, settings: AdaptSettings) -> bool:
+        return self.learned_noise is None if settings.steps is None else settings.steps > 0
 
     def measure(self, noisy: Tensor) -> Noise:
         return measure_noise(noisy, self.guide)
 
     def adapted_to(self, noisy: Tensor, noises: Sequence[Noise], settings: AdaptSettings) -> nn.Module:
         """The network to clean these NCHW images with: the teacher itself if no step would help."""
-        no_steps = settings.steps == 0 or (settings.steps is None and self.adapted_once)
-        if no_steps or all(noise == Noise(clip=noise.clip) for noise in noises):
+        if not self.takes_steps(settings) or all(noise == Noise(clip=noise.clip) for noise in noises):
             return self.teacher
         for objective in settings.objective:
             objective.check(noises)
         dice = Dice(int(settings.seed))
-        teacher, start = Fitted(self.teacher, noisy), Fitted(self.start, noisy)
+        # A step puts its weights into the start for a moment, and other threads may be using the original.
+        teacher, start = Fitted(self.teacher, noisy), Fitted(copy.deepcopy(self.start), noisy)
         scene = self._observe(teacher, noisy, noises, settings, dice)
         with torch.no_grad():
             rates = self.rates() if self.rates else None

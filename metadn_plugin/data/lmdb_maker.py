@@ -16,7 +16,6 @@ from metadn_plugin.atomic import scratch_beside
 from metadn_plugin.background import work_ahead
 from metadn_plugin.errors import MetadnError, require
 from metadn_plugin.images.files import read_pixels
-from metadn_plugin.images.names import images_in
 from metadn_plugin.images.png import encode_png
 
 FIRST_MAP_SIZE = 1 << 20
@@ -26,11 +25,8 @@ COMPRESSION = 1
 Entry = tuple[str, bytes, tuple[int, ...]]
 
 
-def make_store(folder: Path, store: Path, size: int, step: int, threads: int) -> int:
+def make_store(folder: Path, paths: list[Path], store: Path, size: int, step: int, threads: int) -> int:
     """The store appears whole or not at all. Returns the number of sub-images."""
-    require(store.suffix == ".lmdb", f"{store}: BasicSR needs the name to end in .lmdb.")
-    require(not store.exists(), f"{store}: exists. Remove it, or choose another name.")
-    paths = images_in(folder)
     named = zip(paths, _keys([path.relative_to(folder) for path in paths]), strict=True)
     scratch, count = scratch_beside(store), 0
     scratch.mkdir(parents=True)

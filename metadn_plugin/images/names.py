@@ -52,8 +52,12 @@ def walk(folder: Path) -> Iterator[Path]:
             yield from walk(path)
 
 
-def images_in(folder: Path) -> list[Path]:
+def require_folder(folder: Path) -> None:
     require(folder.is_dir(), f"{folder}: no such folder. Check the path, which is relative to the working directory.")
+
+
+def images_in(folder: Path) -> list[Path]:
+    require_folder(folder)
     found = [path for path in walk(folder) if path.suffix.lower() in READABLE]
     require(found, f"{folder}: holds no PNG, JPEG, TIFF, WebP or BMP image.")
     return found

@@ -12,6 +12,7 @@ from metadn_plugin.errors import MetadnError, require
 
 MERGE = "tag:yaml.org,2002:merge"
 MOST_VALUES = 100_000  # a few nested aliases can stand for billions
+ROLE = re.compile(r"_(g|d|gt|lq|lq2)$")  # keys that differ only in this are siblings, not misspellings
 
 
 class Loader(yaml.SafeLoader):
@@ -74,7 +75,8 @@ def _apply(options: dict[str, Any], override: str) -> None:
     block = options
     for key in (*parents, last):
         require(isinstance(block, dict), f"{source}: '{key}' is not inside a block of keys.")
-        near = [] if key in block else difflib.get_close_matches(key, list(map(str, block)), 1, cutoff=0.8)
+        others = [str(other) for other in block if ROLE.sub("_", str(other)) != ROLE.sub("_", key)]
+        near = [] if key in block else difflib.get_close_matches(key, others, 1, cutoff=0.8)
         require(not near, f"{source}: there is no '{key}'. Did you mean '{''.join(near)}'? If not, add it to the file.")
         if key is not last:
             if block.get(key) is None:

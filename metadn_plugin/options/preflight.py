@@ -7,13 +7,14 @@ from typing import Any
 import torch
 
 from metadn_plugin.archs.base import Network
-from metadn_plugin.checkpoints import choose_state, fill, locate, read_states
+from metadn_plugin.checkpoints import choose_state, fill, read_states
 from metadn_plugin.data.noisy_dataset import NoisyImageDataset
 from metadn_plugin.errors import require, suggest
 from metadn_plugin.models.base import DenoiserModel
 from metadn_plugin.options.checking import arguments_for, build, construct, convert, is_ours, split_type, under
 from metadn_plugin.options.schema import Count, Logger, ModelOptions, Size
 from metadn_plugin.options.stock_parts import check_stock_parts, registered
+from metadn_plugin.weight_names import locate
 
 Options = dict[str, Any]
 

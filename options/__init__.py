@@ -1,0 +1,1 @@
+"""The option files, installed as `metadn_options` for `metadn init` to copy."""
