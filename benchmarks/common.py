@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +29,12 @@ def run(*command: object, cwd: Path | None = None) -> tuple[float, float, str]:
     if status:
         sys.exit(printed)
     return seconds, usage.ru_maxrss * 1024 / 1e9, printed
+
+
+def seconds(work: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
 
 
 def read(path: Path) -> np.ndarray:

@@ -25,7 +25,7 @@ KINDS = {
 
 def centre(path):
     pixels = np.atleast_3d(read_pixels(path))
-    top, left = ((side - SIDE) // 2 for side in pixels.shape[:2])
+    top, left = (max(0, side - SIDE) // 2 for side in pixels.shape[:2])
     return torch.from_numpy(pixels[top : top + SIDE, left : left + SIDE].copy()).permute(2, 0, 1)[None] / 255
 
 

@@ -7,6 +7,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from support import SHARED, as_tensor, assert_same, needs_shared, photo, psnr, tiny_network, with_noise
 from torch import nn
 from torch.nn import functional as F
@@ -15,11 +17,12 @@ from metadn_plugin import MetadnError, adapt, denoise, meta_train
 from metadn_plugin.core.adaptation import AdaptSettings, adapt_weights, using
 from metadn_plugin.core.batch import Batch
 from metadn_plugin.core.fitting import Fitted
+from metadn_plugin.core.guard import Guard
 from metadn_plugin.core.inner_optimizer import InnerAdam, plain_sizes, scale_aware_sizes
 from metadn_plugin.core.last_pass import LastPass
 from metadn_plugin.core.meta import reptile_gradient
 from metadn_plugin.core.noise import Noise
-from metadn_plugin.core.objectives import Renoise
+from metadn_plugin.core.objectives import R2R, SURE, Noise2Self, Renoise
 from metadn_plugin.core.randomness import Dice
 from metadn_plugin.opening import open_denoiser
 
@@ -172,6 +175,38 @@ def test_steps_that_do_harm_are_not_handed_back():
     assert denoiser.adapted_to(noisy, [Noise(sigma=20)], replace(reckless, guard=False)) is not denoiser.teacher
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_many_steps_on_a_small_image_do_not_fool_the_guard(seed):
+    """They learn the image's own noise, which an estimate on the pixels that they saw takes for a gain."""
+    clean = as_tensor(photo(48))
+    noisy, denoiser = Noise(sigma=25).add_to(clean, Dice(seed)), open_denoiser(None, "cpu")
+    eager = AdaptSettings(steps=60, lr=6e-3, objective=(R2R(),), seed=seed)
+    frozen, guarded, unguarded = (
+        psnr(denoiser.adapted_to(noisy, [Noise(sigma=25)], settings)(noisy).detach(), clean, peak=1)
+        for settings in (replace(eager, steps=0), eager, replace(eager, guard=False))
+    )
+    assert unguarded < frozen - 0.3 and guarded > frozen - 0.05
+
+
+@pytest.mark.parametrize("objective", [Renoise(scale=1), R2R(), SURE(), Noise2Self()])
+def test_pixels_that_are_held_out_teach_nothing(objective):
+    images, counted = as_tensor(NOISY), (torch.arange(96) < 40).float().expand(1, 1, 96, 96)
+    shift = torch.zeros(96, requires_grad=True)
+    objective(
+        lambda given: given + shift, Batch(images, [Noise(sigma=20)], images, counted=counted), Dice(0)
+    ).backward()
+    assert shift.grad[:40].any() and not shift.grad[40:].any()
+
+
+@given(st.integers(1, 150), st.integers(2, 150), st.integers(1, 3))
+def test_the_guard_judges_exactly_the_pixels_that_it_holds_out(height, width, count):
+    numbered = torch.arange(1.0 * count * height * width).view(count, 1, height, width)
+    guard = Guard(Batch(numbered, [Noise(sigma=1)] * count), Dice(0))
+    judged = guard.sample.noisy[guard.inside > 0]
+    assert sorted(judged.tolist()) == numbered[guard.rest.counted == 0].tolist()
+    assert len(judged) <= max(2, numbered.numel() / 4)
+
+
 def test_efforts():
     images = torch.empty(1, 3, 600, 1000)
     assert [AdaptSettings(effort=effort).steps_for(images) for effort in ("fast", "balanced", "best")] == [80, 240, 960]
@@ -182,7 +217,7 @@ def test_efforts():
 
 def test_eight_views_make_any_network_symmetric():
     images = as_tensor(NOISY)[..., :40, :56]
-    once, averaged = (LastPass(tiny_network(), images, views, keep_mean=False) for views in (1, 8))
+    once, averaged = (LastPass(tiny_network(), images, views, means=None) for views in (1, 8))
     for change in (lambda x: x.flip(3), lambda x: x.transpose(2, 3)):
         assert_same(averaged(change(images)), change(averaged(images)), 1e-6)
         assert not torch.allclose(once(change(images)), change(once(images)), atol=1e-4)

@@ -19,6 +19,7 @@ class Batch:
     estimate: Tensor | None = None  # the teacher's result
     clean: Tensor | None = None
     second: Tensor | None = None  # another noisy shot of the same scenes
+    counted: Tensor | None = None  # one channel, with 0 at the pixels that a loss must leave out
 
     def draw_noise(self, dice: Dice) -> Tensor:
         """Fresh noise like each image's own, with zero mean. Its level follows the estimate, if there is one."""
@@ -34,7 +35,10 @@ class Batch:
         pairs = zip(self.noises, cleaned.float().split(1), strict=True)
         return torch.cat([noise.mean_of(image) for noise, image in pairs])
 
+    def tensors(self) -> dict[str, Tensor]:
+        return {name: value for name, value in vars(self).items() if isinstance(value, Tensor)}
+
     def pick(self, indices: Iterable[int]) -> "Batch":
         chosen = list(indices)
-        tensors = {name: value[chosen] for name, value in vars(self).items() if isinstance(value, Tensor)}
+        tensors = {name: value[chosen] for name, value in self.tensors().items()}
         return Batch(**tensors, noises=[self.noises[index] for index in chosen])

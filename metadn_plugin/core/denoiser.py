@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from metadn_plugin.core.adaptation import AdaptSettings, adapt_weights, all_finite, copy_with, observe
 from metadn_plugin.core.batch import Batch
 from metadn_plugin.core.fitting import Fitted
-from metadn_plugin.core.guard import safest
-from metadn_plugin.core.last_pass import LastPass
+from metadn_plugin.core.guard import Guard, standard_error
+from metadn_plugin.core.last_pass import LastPass, means_to_keep
 from metadn_plugin.core.meta import LearnedRates
 from metadn_plugin.core.noise import Noise
 from metadn_plugin.core.noise_estimate import measure_noise
@@ -45,15 +45,18 @@ class Denoiser:
         # A step puts its weights into the start for a moment, and other threads may be using the original.
         teacher, start = Fitted(self.teacher, noisy), Fitted(copy.deepcopy(self.start), noisy)
         scene = self._observe(teacher, noisy, noises, settings, dice)
+        guard = Guard(scene, dice) if settings.guard else None
         with torch.no_grad():
             rates = self.rates() if self.rates else None
-        weights, _ = adapt_weights(start, scene, replace(settings, steps=settings.steps_for(noisy)), dice, rates)
+        settings = replace(settings, steps=settings.steps_for(noisy))
+        weights, _ = adapt_weights(start, guard.rest if guard else scene, settings, dice, rates)
         adapted = copy_with(start, weights)
         require(all_finite(adapted), "the loss turned NaN while adapting. Check the weights, or lower adapt.lr.")
-        if not settings.guard:
+        if not guard:
             return adapted.network
-        # Half the change keeps about three quarters of what was learned, and a quarter of the steps' random error.
-        return safest(teacher, [copy_with(start, weights, 0.5), adapted], scene, dice).network
+        share = guard.safe_share(teacher if self.start is self.teacher else start, adapted)
+        chosen = adapted if share == 1 else copy_with(start, weights, share)
+        return chosen.network if guard.gains(teacher, chosen).mean() > 0 else self.teacher
 
     def _observe(
         self, teacher: Fitted, noisy: Tensor, noises: Sequence[Noise], settings: AdaptSettings, dice: Dice
@@ -68,14 +71,15 @@ class Denoiser:
             return seen_by(teacher)
         guide = Fitted(self.guide, noisy)
         scene = seen_by(guide)
-        return scene if safest(guide, [teacher], scene, dice) is guide else seen_by(teacher)
+        gains = Guard(scene, dice).gains(guide, teacher)
+        return seen_by(teacher) if gains.mean() > standard_error(gains) else scene
 
     def last_pass(self, noisy: Tensor, noise: Noise, settings: AdaptSettings) -> Fitted:
         """The adapted network, ready for these images. With `steps=0` it is the teacher, and nothing else."""
         network = self.adapted_to(noisy, [noise] * len(noisy), settings)
         if settings.steps == 0:
             return Fitted(network, noisy)
-        return LastPass(network, noisy, settings.views, keep_mean=settings.guard and not noise.clip)
+        return LastPass(network, noisy, settings.views, means_to_keep(noise) if settings.guard else None)
 
     def run(self, network: Fitted, noisy: Tensor) -> Tensor:
         return checked_output(predict(network, noisy, self.device))

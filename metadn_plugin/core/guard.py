@@ -1,6 +1,7 @@
 """Judge networks without the clean image, so that adapting does no harm."""
 
-from collections.abc import Sequence
+import math
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -8,27 +9,57 @@ from torch import Tensor
 from metadn_plugin.core.batch import Batch
 from metadn_plugin.core.fitting import Fitted
 from metadn_plugin.core.objectives import SURE
-from metadn_plugin.core.patches import random_patches
+from metadn_plugin.core.patches import Place, cut, grid_places
 from metadn_plugin.core.randomness import Dice
 
-PATCHES, SIDE = 16, 80
-EDGE = 6  # a patch's rim sees padding, which adaptation learns to handle but the whole image hardly has
-DOUBT = 1.0  # standard errors by which a rival must beat the first network
+CELLS, MOST_HELD_OUT = 20, 1 / 6
+SMALLEST_CELL, LARGEST_CELL = 12, 48
+SIDE = 64  # of the patch around a cell. Its rim sees padding, which adaptation learns but the whole image hardly has.
+DOUBT = 1.25  # standard errors within which evidence counts for nothing. Beyond them it soon counts in full.
 
 
-def safest(first: Fitted, rivals: Sequence[Fitted], scene: Batch, dice: Dice) -> Fitted:
-    """`first`, unless a rival's estimated error is clearly lower. All see the same patches and the same probe."""
-    sample = next(random_patches(scene, PATCHES, SIDE, dice))
-    probe = sample.draw_noise(dice)
-    baseline = _risks(first, sample, probe)
-    gains = [baseline - _risks(rival, sample, probe) for rival in rivals]
-    sure = [float(gain.mean() - DOUBT * gain.std() / len(gain) ** 0.5) for gain in gains]
-    best = max(range(len(rivals)), key=lambda index: float(gains[index].mean()) if sure[index] > 0 else -1)
-    return rivals[best] if sure[best] > 0 else first
+class Guard:
+    """Stein's estimate of the error, on cells that the steps leave out: on the others they learn some of the noise."""
+
+    def __init__(self, scene: Batch, dice: Dice) -> None:
+        count, _, height, width = scene.noisy.shape
+        room = MOST_HELD_OUT * count * height * width
+        side = min(LARGEST_CELL, max(SMALLEST_CELL, int(math.sqrt(room / CELLS))), max(1, min(height, width) // 3))
+        cells = grid_places(scene.noisy, min(CELLS, max(2, int(room / side**2))), side, side, dice)
+        rows, columns = min(SIDE, height), min(SIDE, width)
+        counted, self.inside = torch.ones_like(scene.noisy[:, :1]), scene.noisy.new_zeros(len(cells), 1, rows, columns)
+        around: list[Place] = []
+        for inside, (image, top, left) in zip(self.inside, cells, strict=True):
+            up = top - min(max(0, top - (rows - side) // 2), height - rows)
+            back = left - min(max(0, left - (columns - side) // 2), width - columns)
+            counted[image, :, top : top + side, left : left + side] = 0
+            inside[:, up : up + side, back : back + side] = 1 / side**2
+            around.append((image, top - up, left - back))
+        self.rest = replace(scene, counted=counted)
+        self.sample = cut(scene, around, rows, columns)
+        self.probe = self.sample.draw_noise(dice)
+        self.seen: dict[Fitted, tuple[Tensor, Tensor]] = {}
+
+    def gains(self, old: Fitted, new: Fitted) -> Tensor:
+        """By how much `new` lowers the squared error in each cell."""
+        return self._by_cell(self._judge(old)[0] - self._judge(new)[0])
+
+    def safe_share(self, start: Fitted, adapted: Fitted) -> float:
+        """How far to go towards `adapted`. A share s lowers the error by 2 s pull - s^2 change."""
+        change = self._by_cell((self._judge(adapted)[1] - self._judge(start)[1]).square())
+        pull = (self.gains(start, adapted) + change) / 2
+        doubt = DOUBT * standard_error(pull - (pull.mean() / change.mean()).clamp(0, 1) * change)
+        return min(1, float((pull.mean() - doubt**2 / pull.mean()) / change.mean())) if pull.mean() > doubt else 0
+
+    @torch.no_grad()
+    def _judge(self, network: Fitted) -> tuple[Tensor, Tensor]:
+        if network not in self.seen:
+            self.seen[network] = SURE().risks(network, self.sample, self.probe)
+        return self.seen[network]
+
+    def _by_cell(self, values: Tensor) -> Tensor:
+        return (values.mean(1, keepdim=True) * self.inside).sum((1, 2, 3))
 
 
-@torch.no_grad()
-def _risks(network: Fitted, sample: Batch, probe: Tensor) -> Tensor:
-    risks, _ = SURE().risks(network, sample, probe)
-    edge = min(EDGE, min(risks.shape[2:]) // 4)
-    return risks[..., edge : risks.shape[2] - edge, edge : risks.shape[3] - edge].mean((1, 2, 3))
+def standard_error(values: Tensor) -> Tensor:
+    return (values - values.mean()).norm() / math.sqrt(len(values) * max(1, len(values) - 1))

@@ -36,7 +36,8 @@ class BlindSpot(Objective):
         hidden = torch.zeros_like(batch.noisy[:1, :1])
         hidden[..., dice.randrange(self.spacing) :: self.spacing, dice.randrange(self.spacing) :: self.spacing] = 1
         masked = torch.where(hidden > 0, self.stand_ins(batch.noisy, hidden, dice), batch.noisy)
-        return self.measure(batch.expected(network(masked)), batch.noisy, hidden)
+        counted = hidden if batch.counted is None else hidden * batch.counted
+        return self.measure(batch.expected(network(masked)), batch.noisy, counted)
 
     def stand_ins(self, noisy: Tensor, hidden: Tensor, dice: Dice) -> Tensor:
         raise NotImplementedError

@@ -32,14 +32,15 @@ class Renoise(Objective):
 
     def __call__(self, network: Denoise, batch: Batch, dice: Dice) -> Tensor:
         assert batch.estimate is not None
-        target = batch.estimate
+        target, counted = batch.estimate, batch.counted
         scale = self.scale + self.scale_spread * min(2, max(-2, dice.gauss(0, 1)))
         if scale != 1:
             size = [max(1, round(side * scale)) for side in target.shape[-2:]]
             target = F.interpolate(target, size, mode="bicubic")
+            counted = None if counted is None else F.interpolate(counted, size, mode="nearest-exact")
         noises = [Noise(sigma=dice.uniform(*self.sigma_range)) if self.sigma_range else own for own in batch.noises]
         renoised = [noise.add_to(image[None], dice) for noise, image in zip(noises, target, strict=True)]
-        return self.measure(network(torch.cat(renoised)), target)
+        return self.measure(network(torch.cat(renoised)), target, counted)
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,8 @@ class R2R(Objective):
             batch, z = batch.pick(half * 2), torch.cat([z, -z])
         else:
             z = batch.draw_noise(dice)
-        return self.measure(batch.expected(network(batch.noisy + self.alpha * z)), batch.noisy - z / self.alpha)
+        output = batch.expected(network(batch.noisy + self.alpha * z))
+        return self.measure(output, batch.noisy - z / self.alpha, batch.counted)
 
 
 @dataclass(frozen=True)
@@ -94,7 +96,7 @@ class SURE(Objective):
 
     def __call__(self, network: Denoise, batch: Batch, dice: Dice) -> Tensor:
         risks, output = self.risks(network, batch, batch.draw_noise(dice))
-        return risks.mean() + self.roughness(output)
+        return (risks if batch.counted is None else risks * batch.counted).mean() + self.roughness(output)
 
     def risks(self, network: Denoise, batch: Batch, z: Tensor) -> tuple[Tensor, Tensor]:
         """The estimate for each value, and the network's output."""

@@ -1,0 +1,88 @@
+"""What the commands cost beyond `import torch` and the network's own passes, and how fast the convolutions run.
+
+python benchmarks/interfaces.py [start] [files] [large] [convolutions]   # default: all
+"""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import torch
+from common import BIN, run, save_with_noise, seconds
+from skimage import data
+from torch.profiler import profile
+from torch.utils.flop_counter import FlopCounterMode
+
+from metadn_plugin import denoise
+from metadn_plugin.core.fitting import Fitted
+from metadn_plugin.core.runtime import fast_dtype, reused_heap
+from metadn_plugin.opening import open_denoiser
+
+DEFAULT = open_denoiser(None, "cpu")
+
+
+def quickest(*command: object) -> float:
+    return min(seconds(lambda: subprocess.run(list(map(str, command)), capture_output=True)) for _ in range(5))
+
+
+def start(work: Path) -> None:
+    save_with_noise(data.astronaut()[:64, :64], work / "a.png")
+    importing = quickest(sys.executable, "-c", "import torch")
+    frozen = min(run(BIN / "metadn", "denoise", work / "a.png", "-o", work / name, "--steps", 0)[0] for name in "bcdef")
+    helping, mistaken = quickest(BIN / "metadn", "--help"), quickest(BIN / "metadn", "evaluate", "gone", "--sigma", 5)
+    print(
+        f"import torch {importing:.2f} s. As a share of that: --help {helping / importing:.2f}, "
+        f"a mistake {mistaken / importing:.2f}, a small file frozen {frozen / importing:.2f}"
+    )
+
+
+def against_passes(work: Path, count: int, height: int, width: int) -> None:
+    (work / "in").mkdir()
+    for seed in range(count):
+        save_with_noise(np.tile(data.astronaut(), (8, 12, 1))[:height, :width], work / f"in/{seed}.png", seed=seed)
+    whole = run(BIN / "metadn", "denoise", work / "in", "-o", work / "out", "--steps", 0)[0]
+    image = torch.rand(1, 3, height, width).contiguous(memory_format=torch.channels_last)
+    with reused_heap():
+        passes = seconds(lambda: [DEFAULT.run(Fitted(DEFAULT.teacher, image), image) for _ in range(count)])
+    print(f"{count} of {width} x {height}: {whole:.1f} s, the passes alone {passes:.1f} s: {whole / passes:.2f}x")
+
+
+def files(work: Path) -> None:
+    against_passes(work, 1000, 128, 128)
+
+
+def large(work: Path) -> None:
+    against_passes(work, 1, 4000, 6000)
+
+
+def convolutions(work: Path) -> None:
+    noisy, weights = data.astronaut(), dict(DEFAULT.teacher.named_parameters())
+    patches = torch.rand(2, 3, 64, 64).contiguous(memory_format=torch.channels_last)
+    fast = fast_dtype(torch.device("cpu"))
+
+    def steps() -> None:
+        for _ in range(30):
+            with torch.autocast("cpu", fast, enabled=fast != torch.float32):
+                loss = DEFAULT.teacher(patches).square().mean()
+            torch.autograd.grad(loss, list(weights.values()))
+
+    for name, dtype, job in (("predicting", torch.float32, lambda: denoise(noisy, steps=0)), ("adapting", fast, steps)):
+        matrix = torch.rand(2048, 2048).to(dtype)
+        with reused_heap():
+            peak = 2 * 2048**3 / min(seconds(lambda matrix=matrix: matrix @ matrix) for _ in range(5))
+            with FlopCounterMode(display=False) as counter:
+                job()
+            with profile() as profiler:
+                job()
+        kernels = ("aten::_convolution", "aten::convolution_backward")
+        spent = sum(event.cpu_time_total for event in profiler.key_averages() if event.key in kernels) / 1e6
+        rate = counter.get_total_flops() / spent
+        print(f"{name} in {dtype}: {rate / 1e9:.0f} GFLOP/s, {rate / peak:.0%} of a matrix product's {peak / 1e9:.0f}")
+
+
+for job in (start, files, large, convolutions):
+    if job.__name__ in sys.argv[1:] or not sys.argv[1:]:
+        with tempfile.TemporaryDirectory() as scratch:
+            job(Path(scratch))
