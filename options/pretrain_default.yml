@@ -18,12 +18,13 @@ datasets:
     num_worker_per_gpu: 0
     synthesise_on: device
     noise:
-      # White Gaussian: as in the literature, as saved in a file, very strong, and next to none
-      - {weight: 40, sigma: {log: [10, 58]}}
+      # White Gaussian: as in the literature, as saved in a file, very strong, weak, and none
+      - {weight: 44, sigma: {log: [10, 58]}}
       - {weight: 7, sigma: [3, 56], image_scale: [0.55, 0.95]}
       - {weight: 9, sigma: [3, 60], clip: true, bits: 8}
       - {weight: 2, sigma: [56, 85]}
-      - {weight: 5, sigma: {log: [0.1, 9]}}
+      - {weight: 4, sigma: {log: [0.5, 10]}}
+      - {weight: 3, sigma: 0}
       - {weight: 1.5, sigma: {log: [4, 50]}, chroma: [0.1, 1]}
       # Photon counting
       - {weight: 9, photons: {log: [10, 150]}}
@@ -55,8 +56,8 @@ datasets:
       # The camera's own smoothed JPEG
       - &jpeg
         <<: *camera
-        weight: 7
-        image_scale: [1.3, 4.5]
+        weight: 6
+        image_scale: [1.6, 4.5]
         photons: {log: [300, 6000]}
         sigma: {log: [0.1, 1.5]}
         blur: [0.2, 0.75]
@@ -66,7 +67,7 @@ datasets:
         chroma: {log: [0.08, 0.7]}
         jpeg: [68, 98]
       # Without this, the network knows that noise by JPEG's grid alone.
-      - {<<: *jpeg, weight: 9, jpeg_cropped: true}
+      - {<<: *jpeg, weight: 6, jpeg_cropped: true}
       # Resized or compressed afterwards
       - {weight: 3, sigma: {log: [2, 30]}, zoom: [1, 1.8], blur: [0, 0.7], chroma_blur: [0, 1.5], chroma: [0.3, 1.4], clip: true, bits: 8, image_scale: [1.3, 2.5]}
       - {weight: 2, sigma: {log: [3, 35]}, clip: true, jpeg: [60, 98], jpeg_cropped: true, image_scale: [1, 2]}

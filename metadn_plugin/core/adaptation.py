@@ -33,12 +33,12 @@ SCENE_PIXELS, SCENE_CROP = 2_000_000, 256
 
 @dataclass(frozen=True)
 class AdaptSettings:
-    """`steps=None` chooses by image size and effort, and `patch_size=None` is the whole image. See docs/options.md."""
+    """Left out, `steps` goes by image size and effort, and `objective` by the noise. See docs/options.md."""
 
     steps: int | None = None
     effort: Effort = "balanced"
-    objective: tuple[Objective, ...] = (Renoise(), Renoise(), R2R())
-    patch_size: int | None = 64
+    objective: tuple[Objective, ...] = ()
+    patch_size: int | None = 64  # None is the whole image
     patches: int = 2
     optimizer: Literal["scale_aware", "adam"] = "scale_aware"
     lr: float = 2e-3
@@ -55,7 +55,7 @@ class AdaptSettings:
         require(self.patches >= 1, "patches must be 1 or more.")
         require(self.lr > 0 and 0 < self.step_size <= 1, "lr must be above 0, and step_size above 0 and at most 1.")
         require(
-            self.objective and all(objective.needs in ("estimate", "noisy") for objective in self.objective),
+            all(objective.needs in ("estimate", "noisy") for objective in self.objective),
             "objective: adaptation has no clean image and no second shot. Use Renoise, R2R or SURE.",
         )
 
@@ -64,6 +64,14 @@ class AdaptSettings:
             return self.steps
         balanced = min(MOST_STEPS, max(FEWEST_STEPS, images[:, 0].numel() // PIXELS_PER_STEP))
         return round(balanced * EFFORTS[self.effort][0])
+
+    def objectives_for(self, noises: Sequence[Noise]) -> tuple[Objective, ...]:
+        """R2R needs the noise exactly, and correlated noise is never measured that well."""
+        correlated = all(noise.links_neighbours for noise in noises)
+        objectives = self.objective or ((Renoise(scale=1),) if correlated else (Renoise(), Renoise(), R2R()))
+        for objective in objectives:
+            objective.check(noises)
+        return objectives
 
     @property
     def views(self) -> int:
@@ -97,7 +105,7 @@ def adapt_weights(
             sizes, schedule = scale_aware_sizes(start, lambda: start(sample)), _warm_up_and_decay(steps)
     optimizer, total = InnerAdam(start, sizes, rates, order), torch.zeros((), device=device)
     batches = random_patches(scene, settings.patches, settings.patch_size, dice)
-    for share, objective, batch in zip(schedule, itertools.cycle(settings.objective), batches):
+    for share, objective, batch in zip(schedule, itertools.cycle(settings.objectives_for(scene.noises)), batches):
         with torch.enable_grad(), autocast(device, settings.precision):
             loss = objective(using(start, optimizer.weights), batch, dice)
         # theta += eps (theta' - theta) after one step is that step, eps times as long.

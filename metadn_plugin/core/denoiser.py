@@ -14,7 +14,7 @@ from metadn_plugin.core.guard import Guard, standard_error
 from metadn_plugin.core.last_pass import LastPass, means_to_keep
 from metadn_plugin.core.meta import LearnedRates
 from metadn_plugin.core.noise import Noise
-from metadn_plugin.core.noise_estimate import measure_noise
+from metadn_plugin.core.noise_estimate import measure_noise, noises_to_draw
 from metadn_plugin.core.randomness import Dice
 from metadn_plugin.core.tiling import predict
 from metadn_plugin.errors import require
@@ -39,8 +39,8 @@ class Denoiser:
         """The network to clean these NCHW images with: the teacher itself if no step would help."""
         if not self.takes_steps(settings) or all(noise == Noise(clip=noise.clip) for noise in noises):
             return self.teacher
-        for objective in settings.objective:
-            objective.check(noises)
+        if not settings.objective:
+            noises = noises_to_draw(noisy, noises)
         dice = Dice(int(settings.seed))
         # A step puts its weights into the start for a moment, and other threads may be using the original.
         teacher, start = Fitted(self.teacher, noisy), Fitted(copy.deepcopy(self.start), noisy)

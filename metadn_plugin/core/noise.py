@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from metadn_plugin.core.jpeg import GRID, through_jpeg
 from metadn_plugin.core.noise_shape import NoiseShape
 from metadn_plugin.core.randomness import Dice
 from metadn_plugin.errors import require
@@ -15,7 +16,6 @@ from metadn_plugin.errors import require
 # Like sRGB's, the tone curve is nearly straight at black, so that its slope is finite.
 TONE_TOE = 0.1
 MOTTLE_BLUR, SPIKE_BLUR = 2.5, 0.8
-JPEG_GRID = 16  # with the colour at half the resolution
 
 
 def _setting(default: float, low: float = 0.0, high: float = math.inf) -> Any:
@@ -83,9 +83,9 @@ class Noise:
             levels = 2 ** round(self.bits) - 1
             noisy = (noisy * levels).round() / levels
         if self.jpeg:
-            top, left = (dice.randrange(JPEG_GRID) if self.jpeg_cropped else 0 for _ in range(2))
+            top, left = (dice.randrange(GRID) if self.jpeg_cropped else 0 for _ in range(2))
             uncropped = F.pad(noisy, (left, 0, top, 0), mode="replicate")
-            noisy = _through_jpeg(uncropped, round(self.jpeg))[..., top:, left:]
+            noisy = through_jpeg(uncropped, round(self.jpeg))[..., top:, left:]
         if self.dropout:
             noisy = noisy * (dice.uniform_like(noisy[:, :1]) >= self.dropout)
         return noisy
@@ -178,14 +178,3 @@ def _demosaic(grain: Tensor) -> Tensor:
 
     green = fill(grain[:, 1:2], sites[:, 1:2])
     return green + fill(grain - green, sites)
-
-
-def _through_jpeg(images: Tensor, quality: int) -> Tensor:
-    """The real codec, which runs on the host."""
-    import cv2
-
-    bgr = (images.clamp(0, 1) * 255).round().byte().flip(1).permute(0, 2, 3, 1).contiguous().cpu()
-    for image in bgr:
-        encoded = cv2.imencode(".jpg", image.numpy(), [cv2.IMWRITE_JPEG_QUALITY, quality])[1]
-        image.copy_(torch.as_tensor(cv2.imdecode(encoded, cv2.IMREAD_UNCHANGED)).view_as(image))
-    return bgr.to(images.device).permute(0, 3, 1, 2).flip(1) / 255

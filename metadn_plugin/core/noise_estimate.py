@@ -1,8 +1,12 @@
 """Measure the noise of an image from the image alone."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import torch
 from torch import Tensor, nn
 
+from metadn_plugin.core.jpeg import quality_of
 from metadn_plugin.core.noise import Noise
 from metadn_plugin.core.noise_fit import fit_noise
 from metadn_plugin.core.patches import crops_of
@@ -13,6 +17,8 @@ MOST_PIXELS, CROP = 500_000, 128
 SMALLEST_SIDE = 24  # below it there is too little to fit more than one number to
 # White noise is within these of even, of a flat spectrum, and of independent colours
 UNEVEN, VERY_UNEVEN, CORRELATED, COLOURED = 1.25, 1.6, 0.08, 0.12
+# Correlated noise reads low, and JPEG has taken more away.
+READS_LOW, BEFORE_JPEG, JPEG_PIXELS = 1.15, 1.4, 250_000
 
 
 def measure_noise(images: Tensor, guide: nn.Module) -> Noise:
@@ -29,6 +35,20 @@ def measure_noise(images: Tensor, guide: nn.Module) -> Noise:
         return noise
     # Texture can raise either measure, and seldom both. The second reads a little low.
     return Noise(sigma=min(noise.sigma, max(1.03 * 255 * white_level(sample), 0.85 * noise.sigma)), clip=noise.clip)
+
+
+def noises_to_draw(images: Tensor, measured: Sequence[Noise]) -> list[Noise]:
+    """For re-noising, which too weak a noise harms more than too strong a one. JPEG's is compressed again."""
+
+    def to_draw(noise: Noise, image: Tensor) -> Noise:
+        quality = quality_of(crops_of(image[None], JPEG_PIXELS, CROP))
+        return replace(noise, sigma=noise.sigma * (BEFORE_JPEG if quality else READS_LOW), jpeg=quality)
+
+    if not all(noise.shape and noise.links_neighbours for noise in measured):
+        return list(measured)
+    examples = dict(zip(measured, images, strict=True))
+    drawn = {noise: to_draw(noise, image) for noise, image in examples.items()}
+    return [drawn[noise] for noise in measured]
 
 
 def _was_clipped(noise: Noise, noisy: Tensor, guess: Tensor) -> bool:

@@ -15,10 +15,12 @@ from metadn_plugin.core.noise import Noise
 from metadn_plugin.core.noise_shape import NoiseShape, between_knots, by_channel
 
 KNOTS = torch.tensor([0.01, 0.08, 0.2, 0.35, 0.5, 0.65, 0.8, 0.92, 0.99])  # quantiles of the brightness
-CALM = 0.3  # texture with this share of the noise's power has a quarter of the weight
-STIFFNESS = 1000  # how many pixels' worth of weight ties each knot to its neighbour
-QUIETEST, LOUD, ROUNDS = 0.03, 2, 3
+CALM = 0.2  # texture with this share of the noise's power has a quarter of the weight
+# How many pixels' worth of weight keeps the levels even, and keeps their trend going where nothing is calm
+EVEN, STRAIGHT = 100, 1000
+QUIETEST, LOUD, ROUNDS = 0.03, 1.4, 3
 LONGEST_LAG = 20
+BROAD = 10  # the reach of the smoothing that parts the picture's shading from what may be noise
 
 
 def fit_noise(noisy: Tensor, guess: Tensor) -> tuple[Noise, Noise]:
@@ -26,6 +28,7 @@ def fit_noise(noisy: Tensor, guess: Tensor) -> tuple[Noise, Noise]:
     live = _has_grain(noisy)
     guess = torch.where(live.any((0, 2, 3), keepdim=True), guess, noisy)  # an empty channel has no noise
     removed, detail = noisy - guess, guess - _mean_around(_mean_around(guess, 3), 3)
+    broad = guess - _mean_around(_mean_around(guess, BROAD), BROAD)
     if not removed.any():
         return Noise(), Noise()
     texture = _mean_around(detail.square().mean(1, keepdim=True), 6)
@@ -37,9 +40,9 @@ def fit_noise(noisy: Tensor, guess: Tensor) -> tuple[Noise, Noise]:
     for round_ in range(ROUNDS):
         if round_:
             weights = calm * _is_plausible(removed / scale, (removed + detail) / scale, live)
-        levels = _levels(brightness, guess, removed, detail, weights)
+        levels = _levels(brightness, guess, removed, broad, weights)
         scale = NoiseShape(brightness, levels, torch.empty(0)).level_at(guess)
-    kernel = _kernel(removed / scale, (removed + detail) / scale, weights.mean(1, keepdim=True))
+    kernel = _kernel(removed / scale, (removed + broad) / scale, weights.mean(1, keepdim=True))
 
     def noise_with(deviations: Tensor, clip: bool) -> Noise:
         variances = NoiseShape(brightness, deviations, kernel).level_at(guess).square()
@@ -78,9 +81,10 @@ def _levels(brightness: Tensor, guess: Tensor, removed: Tensor, detail: Tensor, 
 
     counts, least = at_knots(weights), at_knots(weights * removed.square())
     variances = (least + at_knots(weights * removed * detail)).clamp(least, 2 * least) / counts
-    bends = torch.eye(len(KNOTS), dtype=torch.float64).diff(dim=0)
+    slopes, bends = (torch.eye(len(KNOTS), dtype=torch.float64).diff(order, 0) for order in (1, 2))
+    stiffness = EVEN * slopes.T @ slopes + STRAIGHT * bends.T @ bends
     trust = (counts * (weights.numel() / weights.sum()).sqrt()).double()
-    smooth = torch.linalg.solve(torch.diag_embed(trust) + STIFFNESS * bends.T @ bends, trust * variances.log())
+    smooth = torch.linalg.solve(torch.diag_embed(trust) + stiffness, trust * variances.log())
     return (smooth / 2).exp().float().clamp(min=1e-6)
 
 

@@ -39,8 +39,7 @@ class MetaModel(DenoiserModel):
     @classmethod
     def check_data(cls, opt: dict[str, Any], dataset: NoisyImageDataset) -> None:
         with under("adapt.objective"):
-            for objective in _inner_settings(opt).objective:
-                objective.check(dataset.typical_noises())
+            _inner_settings(opt).objectives_for(dataset.typical_noises())
 
     def learner(self) -> Learner:
         noisy = self.batch.noisy
