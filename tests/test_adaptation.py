@@ -14,7 +14,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from metadn_plugin import MetadnError, adapt, denoise, meta_train
-from metadn_plugin.core.adaptation import AdaptSettings, adapt_weights, using
+from metadn_plugin.core.adaptation import AdaptSettings, adapt_weights, suited_to, using
 from metadn_plugin.core.batch import Batch
 from metadn_plugin.core.fitting import Fitted
 from metadn_plugin.core.guard import Guard
@@ -205,6 +205,17 @@ def test_the_guard_judges_exactly_the_pixels_that_it_holds_out(height, width, co
     judged = guard.sample.noisy[guard.inside > 0]
     assert sorted(judged.tolist()) == numbered[guard.rest.counted == 0].tolist()
     assert len(judged) <= max(2, numbered.numel() / 4)
+
+
+def test_a_network_that_rounding_upsets_takes_shorter_steps_in_float32():
+    """Its two large weights nearly cancel, as after batch norm has been folded in."""
+    touchy, images = (
+        nn.Sequential(nn.Conv2d(1, 2, 1, bias=False), nn.Conv2d(2, 1, 1, bias=False)),
+        torch.rand(1, 1, 64, 64),
+    )
+    touchy[0].weight.data[:], touchy[1].weight.data[0, :, 0, 0] = 1, torch.tensor([9.03, -8])
+    weak, strong = (suited_to(Fitted(touchy, images), images, [Noise(sigma=s)], AdaptSettings()) for s in (5, 250))
+    assert strong == AdaptSettings() and weak.precision == "float32" and weak.lr < strong.lr / 3
 
 
 def test_efforts():

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import tifffile
@@ -5,10 +7,12 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from scipy.ndimage import gaussian_filter
 from skimage import data, transform
 from support import SHARED, as_tensor, load_networks, needs_shared, photo, psnr, with_noise
 
 from metadn_plugin import MetadnError, denoise, estimate_noise
+from metadn_plugin.core.jpeg import quality_of
 from metadn_plugin.core.noise import Noise
 from metadn_plugin.core.randomness import Dice
 from metadn_plugin.core.strength import LUMA
@@ -62,6 +66,29 @@ def test_measured_noise_is_drawn_like_the_real_noise(noise):
 
     assert drawn.std() == pytest.approx(real.std(), rel=0.1)
     np.testing.assert_allclose(correlations(drawn), correlations(real), atol=0.12)
+
+
+def test_the_level_keeps_rising_in_the_few_bright_places_of_a_dark_field():
+    spots = np.exp(-np.square(np.mgrid[:256, :256] % 24 - 11.5).sum(0) / 8)
+    report = estimate_noise(np.random.default_rng(0).poisson(3 + 120 * spots).astype(np.uint16))
+    assert not report.white and report.levels[0, -1] > 2 * report.levels[0, 2]
+
+
+@pytest.mark.parametrize("quality", [30, 60, 75, 85])
+@pytest.mark.parametrize("mode", ["RGB", "L"])
+def test_jpeg_quality_is_told_from_the_pixels(quality, mode):
+    Image.fromarray(shot(soft())).convert(mode).save("a.jpg", quality=quality)
+    decoded = as_tensor(np.array(Image.open("a.jpg")))
+    assert quality_of(decoded) == pytest.approx(quality, abs=2)
+    assert quality_of(decoded[..., 3:, 2:]) == quality_of(as_tensor(shot(soft()))) == 0
+
+
+@pytest.mark.parametrize("crop", [0, 3])
+def test_a_cameras_jpeg_is_cleaned_wherever_its_blocks_start(crop):
+    smoothed = replace(CAMERA, photons=1500, sigma=0.5, blur=0.5, spikes=0.3, chroma=0.15, chroma_blur=3, jpeg=75)
+    scene = gaussian_filter(soft(), (1.5, 1.5, 0))  # without the photograph's own grain
+    clean, noisy = scene[crop:, crop:], shot(scene, smoothed)[crop:, crop:]
+    assert psnr(denoise(noisy), clean) > psnr(noisy, clean) + 1.5
 
 
 @given(st.integers(1, 70), st.integers(1, 70), st.sampled_from([1, 3]), st.integers(0, 99), st.integers(0, 70))
@@ -152,6 +179,18 @@ def test_photon_counts_keep_their_mean(peak, dtype):
     counts = np.random.default_rng(0).poisson(data.cell()[280:440, 330:490] / 255 * peak)
     noisy = (counts * 50).astype(dtype)
     assert denoise(noisy).mean() == pytest.approx(noisy.mean(), rel=0.005)
+
+
+def test_spots_keep_their_light():
+    rows, columns = np.mgrid[:192, :192] % 24 - 11.5
+    peaks = np.resize([25, 50, 200], 64).reshape(8, 8)
+    spots = np.kron(peaks, np.ones((24, 24))) * np.exp(-(rows**2 + columns**2) / 4.5)
+    cleaned = denoise(np.random.default_rng(0).poisson(spots + 20).astype(np.float32)) - 20
+    kept, true = (
+        (image * (np.hypot(rows, columns) < 6)).reshape(8, 24, 8, 24).sum((1, 3)) for image in (cleaned, spots)
+    )
+    for peak in (25, 50, 200):
+        assert kept[peaks == peak].sum() == pytest.approx(true[peaks == peak].sum(), rel=0.1)
 
 
 def test_measuring_leaves_the_global_random_stream_alone():

@@ -4,7 +4,7 @@ import copy
 import functools
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import torch
@@ -27,6 +27,7 @@ EFFORTS = {"fast": (1 / 3, 1), "balanced": (1, 1), "best": (4, 8)}
 PIXELS_PER_STEP = 2500
 FEWEST_STEPS, MOST_STEPS = 45, 450
 WARM_UP, LAST_RATE = 0.15, 0.4
+TOUCHY = 0.03  # as a share of the noise. The published DnCNN is about here at sigma 25.
 # A larger image is represented by crops: the steps would not visit more, so the teacher need not clean more.
 SCENE_PIXELS, SCENE_CROP = 2_000_000, 256
 
@@ -76,6 +77,20 @@ class AdaptSettings:
     @property
     def views(self) -> int:
         return EFFORTS[self.effort][1]
+
+
+def suited_to(start: Fitted, noisy: Tensor, noises: Sequence[Noise], settings: AdaptSettings) -> AdaptSettings:
+    """Shorter and more exact steps where the noise is weak beside what rounding the weights does to the output."""
+    if settings.optimizer != "scale_aware":
+        return settings
+    sample = next(random_patches(Batch(noisy, noises), 2, 64, Dice(0)))
+    rounded = {name: weight.bfloat16().float() for name, weight in start.named_parameters()}
+    with torch.no_grad():
+        patches = sample.noisy.to(next(iter(rounded.values()), noisy).device)
+        error = (using(start, rounded)(patches) - start(patches)).square().mean().sqrt()
+    touchiness = float(error) / (float(sample.draw_noise(Dice(0)).std()) + 1e-6)
+    precision = "float32" if settings.precision == "auto" and touchiness > 3 * TOUCHY else settings.precision
+    return replace(settings, lr=settings.lr * (TOUCHY / max(TOUCHY, touchiness)) ** 0.5, precision=precision)
 
 
 def observe(

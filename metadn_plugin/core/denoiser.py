@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor, nn
 
-from metadn_plugin.core.adaptation import AdaptSettings, adapt_weights, all_finite, copy_with, observe
+from metadn_plugin.core.adaptation import AdaptSettings, adapt_weights, all_finite, copy_with, observe, suited_to
 from metadn_plugin.core.batch import Batch
 from metadn_plugin.core.fitting import Fitted
 from metadn_plugin.core.guard import Guard, standard_error
@@ -44,6 +44,7 @@ class Denoiser:
         dice = Dice(int(settings.seed))
         # A step puts its weights into the start for a moment, and other threads may be using the original.
         teacher, start = Fitted(self.teacher, noisy), Fitted(copy.deepcopy(self.start), noisy)
+        settings = suited_to(start, noisy, noises, settings)
         scene = self._observe(teacher, noisy, noises, settings, dice)
         guard = Guard(scene, dice) if settings.guard else None
         with torch.no_grad():

@@ -7,7 +7,7 @@ from typing import TypeVar
 import torch
 from torch import Tensor, nn
 
-from metadn_plugin.core.adaptation import AdaptSettings, adapt_weights, observe, using
+from metadn_plugin.core.adaptation import AdaptSettings, adapt_weights, observe, suited_to, using
 from metadn_plugin.core.batch import Batch
 from metadn_plugin.core.fitting import Fitted
 from metadn_plugin.core.inner_optimizer import Order, Weights
@@ -40,8 +40,9 @@ class Learner:
 
     def __call__(self, task: Images, order: Order = 0) -> tuple[Weights, Tensor]:
         batch, dice = task
-        scene = observe(self.teacher, batch.noisy, batch.noises, self.settings, batch.noisy.device, dice)
-        return adapt_weights(self.start, scene, self.settings, dice, self.rates() if self.rates else None, order)
+        settings = suited_to(self.start, batch.noisy, batch.noises, self.settings)
+        scene = observe(self.teacher, batch.noisy, batch.noises, settings, batch.noisy.device, dice)
+        return adapt_weights(self.start, scene, settings, dice, self.rates() if self.rates else None, order)
 
 
 def reptile_gradient(

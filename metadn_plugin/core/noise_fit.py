@@ -12,12 +12,13 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from metadn_plugin.core.noise import Noise
-from metadn_plugin.core.noise_shape import NoiseShape, between_knots, by_channel
+from metadn_plugin.core.noise_shape import NoiseShape, Places, between_knots, by_channel, like_images, read_off
 
 KNOTS = torch.tensor([0.01, 0.08, 0.2, 0.35, 0.5, 0.65, 0.8, 0.92, 0.99])  # quantiles of the brightness
 CALM = 0.2  # texture with this share of the noise's power has a quarter of the weight
 # How many pixels' worth of weight keeps the levels even, and keeps their trend going where nothing is calm
 EVEN, STRAIGHT = 100, 1000
+LEAST_TRUST = 0.1  # of a pixel, however busy its place: spots and stars are never calm
 QUIETEST, LOUD, ROUNDS = 0.03, 1.4, 3
 LONGEST_LAG = 20
 BROAD = 10  # the reach of the smoothing that parts the picture's shading from what may be noise
@@ -36,17 +37,18 @@ def fit_noise(noisy: Tensor, guess: Tensor) -> tuple[Noise, Noise]:
     weights = live / (1 + texture / (CALM * power + 1e-12)).square() + 1e-12
     pairs = zip(by_channel(guess), by_channel(live), strict=True)
     brightness = torch.stack([values[usable | ~usable.any()][::7].quantile(KNOTS) for values, usable in pairs])
+    places = between_knots(brightness, guess)
     calm, scale = weights, torch.ones(())
     for round_ in range(ROUNDS):
         if round_:
             weights = calm * _is_plausible(removed / scale, (removed + detail) / scale, live)
-        levels = _levels(brightness, guess, removed, broad, weights)
-        scale = NoiseShape(brightness, levels, torch.empty(0)).level_at(guess)
+        levels = _levels(brightness, places, removed, broad, weights, live)
+        scale = like_images(read_off(levels, places), guess)
     kernel = _kernel(removed / scale, (removed + broad) / scale, weights.mean(1, keepdim=True))
 
     def noise_with(deviations: Tensor, clip: bool) -> Noise:
-        variances = NoiseShape(brightness, deviations, kernel).level_at(guess).square()
-        sigma = float(variances[live].mean().sqrt())
+        variances = read_off(deviations, places).square()
+        sigma = float(((variances * by_channel(live)).sum() / live.sum()).sqrt())
         return Noise(sigma=255 * sigma, clip=clip, shape=NoiseShape(brightness, deviations / sigma, kernel))
 
     return noise_with(levels, clip=False), noise_with(_before_clipping(brightness, levels), clip=True)
@@ -71,8 +73,10 @@ def _is_plausible(removed: Tensor, grain: Tensor, live: Tensor) -> Tensor:
     return 1 / (1 + (power / (LOUD * quietest + 1e-12)).clamp(max=10) ** 8)
 
 
-def _levels(brightness: Tensor, guess: Tensor, removed: Tensor, detail: Tensor, weights: Tensor) -> Tensor:
-    below, share = between_knots(brightness, guess)
+def _levels(
+    brightness: Tensor, places: Places, removed: Tensor, detail: Tensor, weights: Tensor, live: Tensor
+) -> Tensor:
+    below, share = places
 
     def at_knots(values: Tensor) -> Tensor:
         values = by_channel(values)
@@ -83,7 +87,7 @@ def _levels(brightness: Tensor, guess: Tensor, removed: Tensor, detail: Tensor, 
     variances = (least + at_knots(weights * removed * detail)).clamp(least, 2 * least) / counts
     slopes, bends = (torch.eye(len(KNOTS), dtype=torch.float64).diff(order, 0) for order in (1, 2))
     stiffness = EVEN * slopes.T @ slopes + STRAIGHT * bends.T @ bends
-    trust = (counts * (weights.numel() / weights.sum()).sqrt()).double()
+    trust = at_knots(weights * (weights.numel() / weights.sum()).sqrt() + LEAST_TRUST * live).double()
     smooth = torch.linalg.solve(torch.diag_embed(trust) + stiffness, trust * variances.log())
     return (smooth / 2).exp().float().clamp(min=1e-6)
 

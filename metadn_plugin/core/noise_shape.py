@@ -8,6 +8,8 @@ from torch import Tensor
 
 from metadn_plugin.core.randomness import Dice
 
+Places = tuple[Tensor, Tensor]  # by channel: the knot below each value, and how far the value is towards the next
+
 
 @dataclass(frozen=True, eq=False)
 class NoiseShape:
@@ -24,9 +26,8 @@ class NoiseShape:
 
     def level_at(self, images: Tensor) -> Tensor:
         """For each value of NCHW images. Straight between the knots, and constant beyond them."""
-        below, share = between_knots(self.brightness.to(images.device), images)
-        levels = self.levels.to(images.device)
-        return like_images(levels.gather(1, below).lerp(levels.gather(1, below + 1), share), images)
+        places = between_knots(self.brightness.to(images.device), images)
+        return like_images(read_off(self.levels.to(images.device), places), images)
 
     def draw(self, clean: Tensor, dice: Dice) -> Tensor:
         """The filter is circular, so that the edges have the same noise as the middle."""
@@ -58,9 +59,13 @@ def like_images(values: Tensor, images: Tensor) -> Tensor:
     return values.view(images.transpose(0, 1).shape).transpose(0, 1)
 
 
-def between_knots(knots: Tensor, images: Tensor) -> tuple[Tensor, Tensor]:
-    """By channel: the knot below each value, and how far the value is towards the next."""
+def between_knots(knots: Tensor, images: Tensor) -> Places:
     values = by_channel(images.detach()).contiguous()
     below = torch.searchsorted(knots[:, 1:-1].contiguous(), values)
     low, high = knots.gather(1, below), knots.gather(1, below + 1)
     return below, ((values - low) / (high - low).clamp(min=1e-9)).clamp(0, 1)
+
+
+def read_off(table: Tensor, places: Places) -> Tensor:
+    below, share = places
+    return table.gather(1, below).addcmul_(table.diff().gather(1, below), share)
