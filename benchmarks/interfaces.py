@@ -70,8 +70,9 @@ def convolutions(work: Path) -> None:
 
     for name, dtype, job in (("predicting", torch.float32, lambda: denoise(noisy, steps=0)), ("adapting", fast, steps)):
         matrix = torch.rand(2048, 2048).to(dtype)
+        matrices = [matrix, matrix.numpy()] if dtype == torch.float32 else [matrix]  # either library may be faster
         with reused_heap():
-            peak = 2 * 2048**3 / min(seconds(lambda matrix=matrix: matrix @ matrix) for _ in range(5))
+            peak = 2 * 2048**3 / min(seconds(lambda m=m: m @ m) for m in matrices for _ in range(5))
             with FlopCounterMode(display=False) as counter:
                 job()
             with profile() as profiler:

@@ -3,6 +3,7 @@
 from argparse import Namespace
 
 from metadn_plugin.commands.outputs import check_output
+from metadn_plugin.commands.startup import heavy_imports
 from metadn_plugin.images.names import images_in
 
 
@@ -10,13 +11,14 @@ def run(arguments: Namespace) -> None:
     check_output(arguments.output, "-o", (".safetensors",), arguments.overwrite, [arguments.weights])
     found = [file for path in arguments.inputs for file in ([path] if path.is_file() else images_in(path))]
 
-    from tqdm import tqdm
+    with heavy_imports():
+        from tqdm import tqdm
 
-    from metadn_plugin.camera import adapt_to_files, spread
-    from metadn_plugin.checkpoints import NOISE, START, noise_state, store_safetensors
-    from metadn_plugin.commands.flags import adapt_settings
-    from metadn_plugin.core.runtime import reused_heap
-    from metadn_plugin.opening import open_denoiser
+        from metadn_plugin.camera import adapt_to_files, spread
+        from metadn_plugin.checkpoints import NOISE, START, noise_state, store_safetensors
+        from metadn_plugin.commands.flags import adapt_settings
+        from metadn_plugin.core.runtime import reused_heap
+        from metadn_plugin.opening import open_denoiser
 
     files, denoiser = spread(found), open_denoiser(arguments.weights, arguments.device)
     with reused_heap(), tqdm(files, unit="image", disable=None, leave=False) as progress:

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from metadn_plugin.commands.reporting import exit_status_of
+from metadn_plugin.commands.startup import heavy_imports
 from metadn_plugin.errors import MetadnError
 from metadn_plugin.options.loading import read_options
 
@@ -30,9 +31,10 @@ def main() -> int:
 def _run(arguments: argparse.Namespace) -> None:
     opt, anchors = read_options(arguments.opt, arguments.force_yml)
 
-    from metadn_plugin.registration import register
+    with heavy_imports():
+        from metadn_plugin.registration import register
 
-    register()
+        register()
 
     from metadn_plugin.core.runtime import reused_heap
     from metadn_plugin.options.preflight import check_options

@@ -5,6 +5,7 @@ import sys
 from argparse import Namespace
 
 from metadn_plugin.batch.plan import make_plan
+from metadn_plugin.commands.startup import heavy_imports
 from metadn_plugin.errors import require
 from metadn_plugin.weight_names import DEFAULT_WEIGHTS, locate
 
@@ -21,14 +22,15 @@ def run(arguments: Namespace) -> int:
     for note in plan.notes if rank == 0 else ():
         print(f"metadn: passed over {note}", file=sys.stderr)
 
-    from tqdm import tqdm
+    with heavy_imports():
+        from tqdm import tqdm
 
-    from metadn_plugin.batch.report import summarise, write_report
-    from metadn_plugin.batch.runner import Outcome, Runner
-    from metadn_plugin.commands.flags import adapt_settings
-    from metadn_plugin.core.strength import Strength
-    from metadn_plugin.images.files import read_pixels
-    from metadn_plugin.restoration import Request
+        from metadn_plugin.batch.report import summarise, write_report
+        from metadn_plugin.batch.runner import Outcome, Runner
+        from metadn_plugin.commands.flags import adapt_settings
+        from metadn_plugin.core.strength import Strength
+        from metadn_plugin.images.files import read_pixels
+        from metadn_plugin.restoration import Request
 
     mask = read_pixels(arguments.mask).max(2) > 0 if arguments.mask else None
     request = Request(adapt_settings(arguments), arguments.sigma, Strength(*arguments.strength), arguments.method, mask)

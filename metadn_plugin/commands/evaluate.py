@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from metadn_plugin.commands.outputs import check_output
+from metadn_plugin.commands.startup import heavy_imports
 from metadn_plugin.errors import MetadnError
 from metadn_plugin.images.names import require_folder
 from metadn_plugin.options.loading import parse_yaml
@@ -16,16 +17,17 @@ def run(arguments: Namespace) -> None:
         check_output(arguments.csv, "--csv", (".csv",), arguments.overwrite, [])
     opt = _dataset_options(arguments)
 
-    from torch.utils.data import default_collate
-    from tqdm import tqdm
+    with heavy_imports():
+        from torch.utils.data import default_collate
+        from tqdm import tqdm
 
-    from metadn_plugin.commands.flags import adapt_settings
-    from metadn_plugin.core.runtime import reused_heap
-    from metadn_plugin.data.noisy_dataset import NoisyImageDataset, to_batch
-    from metadn_plugin.evaluation import run_stages, score_stages
-    from metadn_plugin.opening import open_denoiser
-    from metadn_plugin.options.checking import OptionError
-    from metadn_plugin.score_tables import table, write_csv
+        from metadn_plugin.commands.flags import adapt_settings
+        from metadn_plugin.core.runtime import reused_heap
+        from metadn_plugin.data.noisy_dataset import NoisyImageDataset, to_batch
+        from metadn_plugin.evaluation import run_stages, score_stages
+        from metadn_plugin.opening import open_denoiser
+        from metadn_plugin.options.checking import OptionError
+        from metadn_plugin.score_tables import table, write_csv
 
     try:
         dataset = NoisyImageDataset(opt)
