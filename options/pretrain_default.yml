@@ -33,7 +33,7 @@ datasets:
       - {weight: 7, photons: {log: [8, 1000]}, sigma: [0, 6], blur: [0, 0.8], mottle: [0, 0.15], clip: true, bits: 8, image_scale: [1.3, 4]}
       # A colour camera, developed from raw
       - &camera
-        weight: 10
+        weight: 8
         image_scale: [1.1, 3]
         photons: {log: [20, 8000]}
         sigma: {log: [0.1, 8]}
@@ -47,12 +47,13 @@ datasets:
         bits: 8
       # A phone at night
       - <<: *camera
-        weight: 4
+        weight: 7
+        skewed: true
         image_scale: [1.5, 5]
-        photons: {log: [6, 120]}
+        photons: {log: [6, 300]}
         sigma: {log: [1, 14]}
-        blur: [0, 0.4]
-        chroma: [0.6, 1.3]
+        blur: [0, 0.3]
+        chroma: [0.6, 1.4]
       # The camera's own smoothed JPEG
       - &jpeg
         <<: *camera

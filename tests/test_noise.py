@@ -58,6 +58,23 @@ def test_cropping_moves_the_jpeg_grid(cropped):
     assert (seams == {7}) != cropped
 
 
+def test_demosaicing_draws_its_phase_and_its_method():
+    def levels(seed):
+        noise = grain(seed=seed, sigma=20, demosaic=True)
+        return [[float(plane[row::2, column::2].std()) for row in (0, 1) for column in (0, 1)] for plane in noise[:2]]
+
+    reds, greens = zip(*map(levels, range(16)), strict=True)
+    even = [max(green) / min(green) < 1.3 for green in greens]
+    assert any(even) and not all(even)
+    assert len({np.argmax(red) for red in reds}) == 4
+
+
+def test_skewed_noise_has_a_dark_tail_and_is_the_plain_noise_when_weak():
+    strong = grain(sigma=25, gamma=2.2, skewed=True)
+    assert strong.mean() < -2 and (strong - strong.mean()).pow(3).mean() < -0.5 * strong.std() ** 3
+    assert (grain(sigma=0.5, gamma=2.2, skewed=True) - grain(sigma=0.5, gamma=2.2)).abs().max() < 0.05
+
+
 def test_colours_are_independent_unless_asked():
     assert abs(correlation(*grain(sigma=20)[:2])) < 0.02
     assert correlation(*grain(sigma=20, chroma=0)[:2]) > 0.999

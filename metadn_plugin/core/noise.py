@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from metadn_plugin.core.demosaic import demosaic
 from metadn_plugin.core.jpeg import GRID, through_jpeg
 from metadn_plugin.core.noise_shape import NoiseShape
 from metadn_plugin.core.randomness import Dice
@@ -26,7 +27,7 @@ def _setting(default: float, low: float = 0.0, high: float = math.inf) -> Any:
 class Noise:
     """The noise of one image, in the order in which a camera makes it. Deviations are on 0-255.
 
-    Everything before `hot_pixels` has zero mean. docs/noise.md describes each field.
+    Everything before `skewed` has zero mean. docs/noise.md describes each field.
     """
 
     sigma: float = _setting(0)
@@ -44,6 +45,7 @@ class Noise:
     chroma: float = _setting(1)
     mottle: float = _setting(0)
     spikes: float = _setting(0, 0, 2)
+    skewed: bool = False
     hot_pixels: float = _setting(0, 0, 1)
     clip: bool = False
     bits: float = _setting(0, 0, 16)
@@ -73,7 +75,10 @@ class Noise:
 
     def add_to(self, clean: Tensor, dice: Dice) -> Tensor:
         """A noisy copy of NCHW images in 0-1."""
-        noisy = clean + self._with_spikes(self._correlate(self._sensor_grain(clean, dice)), dice)
+        light, slope = self._undo_tone_curve(clean)
+        grain = self._sensor_grain(light, dice)
+        grain = self._with_spikes(self._correlate(grain if self.skewed else grain / slope, dice), dice)
+        noisy = self._tone_curve(light + grain) if self.skewed else clean + grain
         if self.hot_pixels:
             hot = dice.uniform_like(noisy) < self.hot_pixels
             noisy = torch.where(hot, noisy.lerp(torch.ones_like(noisy), dice.uniform_like(noisy).sqrt()), noisy)
@@ -102,22 +107,25 @@ class Noise:
 
         return mean_excess(clean) - mean_excess(clean - 1)
 
-    def _sensor_grain(self, clean: Tensor, dice: Dice) -> Tensor:
-        """Noise made in linear light, as it looks after the tone curve and white balance."""
-        light, slope = self._undo_tone_curve(clean)
-        grain = (self.shape.draw(clean, dice) if self.shape else dice.normal_like(clean)) * (self.sigma / 255)
+    def _sensor_grain(self, light: Tensor, dice: Dice) -> Tensor:
+        """Noise in linear light, after white balance."""
+        grain = (self.shape.draw(light, dice) if self.shape else dice.normal_like(light)) * (self.sigma / 255)
         if self.photons:
             expected = light.clamp(min=0) * self.photons
-            grain += (torch.poisson(expected, dice.generator(clean.device)) - expected) / self.photons
+            grain += (torch.poisson(expected, dice.generator(light.device)) - expected) / self.photons
         if self.banding:
-            grain += dice.normal_like(clean[:, :1, :, :1]) * (self.banding / 255)
+            grain += dice.normal_like(light[:, :1, :, :1]) * (self.banding / 255)
         if self.fixed_pattern:
             sensor = Dice(round(self.pattern_seed))
-            pattern = sensor.normal_like(clean[:1, :1, :1]) + sensor.normal_like(clean[:1])
+            pattern = sensor.normal_like(light[:1, :1, :1]) + sensor.normal_like(light[:1])
             grain += pattern * (self.fixed_pattern / 255 / math.sqrt(2))
-        if clean.shape[1] == 3 and (self.red_gain, self.blue_gain) != (1, 1):
+        if light.shape[1] == 3 and (self.red_gain, self.blue_gain) != (1, 1):
             grain *= grain.new_tensor([self.red_gain, 1, self.blue_gain]).view(3, 1, 1)
-        return grain if self.gamma == 1 else grain / slope
+        return grain
+
+    def _tone_curve(self, light: Tensor) -> Tensor:
+        black, white = TONE_TOE**self.gamma, (1 + TONE_TOE) ** self.gamma
+        return (light * (white - black) + black).clamp(min=0) ** (1 / self.gamma) - TONE_TOE
 
     def _undo_tone_curve(self, clean: Tensor) -> tuple[Tensor, Tensor | float]:
         if self.gamma == 1:
@@ -127,9 +135,9 @@ class Noise:
         power = lifted**self.gamma
         return (power - black) / (white - black), self.gamma * power / lifted / (white - black)
 
-    def _correlate(self, grain: Tensor) -> Tensor:
+    def _correlate(self, grain: Tensor, dice: Dice) -> Tensor:
         if self.demosaic and grain.shape[1] == 3 and min(grain.shape[-2:]) > 1:
-            grain = _demosaic(grain)
+            grain = demosaic(grain, dice)
         if (self.zoom, self.blur, self.chroma_blur, self.chroma, self.mottle) == (1, 0, 0, 1, 0):
             return grain
         brightness = grain.mean(1, keepdim=True)
@@ -165,16 +173,3 @@ def _smooth(grain: Tensor, blur: float, zoom: float) -> Tensor:
 
     gain = response(height)[:, None] * response(width)[: width // 2 + 1]
     return torch.fft.irfft2(torch.fft.rfft2(grain) * gain, s=(height, width))
-
-
-def _demosaic(grain: Tensor) -> Tensor:
-    """Keep one colour a pixel (RGGB), then interpolate green and the differences from it."""
-    sites = torch.zeros_like(grain[:1])
-    sites[:, 0, ::2, ::2] = sites[:, 1, ::2, 1::2] = sites[:, 1, 1::2, ::2] = sites[:, 2, 1::2, 1::2] = 1
-
-    def fill(values: Tensor, known: Tensor) -> Tensor:
-        around = F.avg_pool2d(values * known, 3, 1, 1) / F.avg_pool2d(known, 3, 1, 1)
-        return torch.where(known > 0, values, around)
-
-    green = fill(grain[:, 1:2], sites[:, 1:2])
-    return green + fill(grain - green, sites)
