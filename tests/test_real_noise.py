@@ -19,9 +19,6 @@ from metadn_plugin.core.strength import LUMA
 from metadn_plugin.opening import open_denoiser
 
 CAMERA = Noise(sigma=2, photons=150, gamma=2.2, demosaic=True, clip=True, bits=8)
-SHARED_BY_COLOURS = pytest.param(
-    Noise(sigma=15, chroma=0.4), marks=pytest.mark.xfail(reason="the shipped network reads this noise 16% low")
-)
 
 
 def shot(clean, noise=CAMERA, seed=0):
@@ -55,7 +52,9 @@ def test_the_level_follows_brightness_in_the_images_own_units():
     assert not report.white and float(report) == pytest.approx(np.sqrt(counts.mean() - 100), rel=0.1)
 
 
-@pytest.mark.parametrize("noise", [Noise(sigma=15, blur=0.6), Noise(sigma=15, demosaic=True), SHARED_BY_COLOURS])
+@pytest.mark.parametrize(
+    "noise", [Noise(sigma=15, blur=0.6), Noise(sigma=15, demosaic=True), Noise(sigma=15, chroma=0.4)]
+)
 def test_measured_noise_is_drawn_like_the_real_noise(noise):
     clean = as_tensor(photo(256))
     measured = open_denoiser(None, "cpu").measure(noise.add_to(clean, Dice(0)))
