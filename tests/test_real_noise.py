@@ -135,6 +135,14 @@ def test_a_real_photograph():
     assert psnr(denoise(noisy), clean) > psnr(noisy, clean) + 7
 
 
+def test_adapting_keeps_the_correction_for_skewed_noise_and_the_mean_of_linear_noise():
+    clean, night = soft() // 2 + 60, replace(CAMERA, photons=25, sigma=6, skewed=True)
+    noisy = shot(clean, night)
+    assert abs(denoise(noisy).mean() - clean.mean()) < abs(noisy.mean() - clean.mean()) / 2
+    linear = shot(clean, Noise(photons=25, demosaic=True, clip=True))
+    assert denoise(linear).mean() == pytest.approx(linear.mean(), rel=0.005)
+
+
 def test_adapt_once_for_many(metadn, tmp_path):
     (tmp_path / "shots").mkdir()
     for seed in range(3):

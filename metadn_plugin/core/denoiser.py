@@ -56,6 +56,9 @@ class Denoiser:
         if not guard:
             return adapted.network
         share = guard.safe_share(teacher if self.start is self.teacher else start, adapted)
+        if self.guide is self.teacher and all(noise.links_neighbours for noise in noises):
+            # The measure of such noise is this network's own opinion, so texture that it mistakes fools the guard too.
+            share = min(share, 0.5)
         chosen = adapted if share == 1 else copy_with(start, weights, share)
         return chosen.network if guard.gains(teacher, chosen).mean() > 0 else self.teacher
 
@@ -80,7 +83,8 @@ class Denoiser:
         network = self.adapted_to(noisy, [noise] * len(noisy), settings)
         if settings.steps == 0:
             return Fitted(network, noisy)
-        return LastPass(network, noisy, settings.views, means_to_keep(noise) if settings.guard else None)
+        means = means_to_keep(noise, Fitted(self.guide, noisy)) if settings.guard else None
+        return LastPass(network, noisy, settings.views, means)
 
     def run(self, network: Fitted, noisy: Tensor) -> Tensor:
         return checked_output(predict(network, noisy, self.device))

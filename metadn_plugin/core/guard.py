@@ -16,6 +16,7 @@ CELLS, MOST_HELD_OUT = 20, 1 / 6
 SMALLEST_CELL, LARGEST_CELL = 12, 48
 SIDE = 64  # of the patch around a cell. Its rim sees padding, which adaptation learns but the whole image hardly has.
 DOUBT = 1.25  # standard errors within which evidence counts for nothing. Beyond them it soon counts in full.
+SMALL_CELL = 28  # below this the doubt grows, since a standard error is then many tenths of a decibel
 
 
 class Guard:
@@ -35,6 +36,7 @@ class Guard:
             counted[image, :, top : top + side, left : left + side] = 0
             inside[:, up : up + side, back : back + side] = 1 / side**2
             around.append((image, top - up, left - back))
+        self.doubt = DOUBT * max(1, SMALL_CELL / side)
         self.rest = replace(scene, counted=counted)
         self.sample = cut(scene, around, rows, columns)
         self.probe = self.sample.draw_noise(dice)
@@ -46,9 +48,13 @@ class Guard:
 
     def safe_share(self, start: Fitted, adapted: Fitted) -> float:
         """How far to go towards `adapted`. A share s lowers the error by 2 s pull - s^2 change."""
-        change = self._by_cell((self._judge(adapted)[1] - self._judge(start)[1]).square())
+        moved = self._judge(adapted)[1] - self._judge(start)[1]
+        change = self._by_cell(moved.square())
         pull = (self.gains(start, adapted) + change) / 2
-        doubt = DOUBT * standard_error(pull - (pull.mean() / change.mean()).clamp(0, 1) * change)
+        error = standard_error(pull - (pull.mean() / change.mean()).clamp(0, 1) * change)
+        if len(pull) < CELLS:  # so few may agree by chance. The noise and the probe each add at least this scatter.
+            error = error.maximum(2**0.5 * (self.probe * moved * self.inside).norm() / math.prod(moved.shape[:2]))
+        doubt = self.doubt * error
         return min(1, float((pull.mean() - doubt**2 / pull.mean()) / change.mean())) if pull.mean() > doubt else 0
 
     @torch.no_grad()

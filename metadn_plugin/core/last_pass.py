@@ -8,29 +8,32 @@ from torch.nn import functional as F
 
 from metadn_plugin.core.fitting import Fitted
 from metadn_plugin.core.noise import Noise
+from metadn_plugin.core.runtime import autocast
 
 CELL = 16
 
-Means = Literal["whole", "local"] | None
+Means = Literal["whole", "local"] | Fitted | None  # the input's, or the local ones of another network's output
 
 
-def means_to_keep(noise: Noise) -> Means:
-    """Clipped noise has the wrong mean. Networks misjudge each area's with few photons, whose noise is skewed.
+def means_to_keep(noise: Noise, guide: Fitted) -> Means:
+    """Clipped or skewed noise has the wrong mean. The guide knows how to undo a skew, and adapting forgets that.
 
-    Other noise keeps only the whole image's mean, since local means hold some noise that is worth removing.
+    With few photons, networks misjudge each area's mean. With other noise, local means hold noise worth removing.
     """
+    if noise.skewed:
+        return guide
     if noise.clip:
         return None
     return "local" if (noise.shape or noise.photons) and not noise.links_neighbours else "whole"
 
 
 class LastPass(Fitted):
-    """The mean over `views` of the eight flips and turns, with the input's `means`."""
+    """The mean over `views` of the eight flips and turns, with these `means`."""
 
     def __init__(self, network: nn.Module, images: Tensor, views: int, means: Means) -> None:
         super().__init__(network, images)
         self.views, self.means = views, means
-        self.margin += 2 * CELL * (means == "local")
+        self.margin += 2 * CELL * (means not in ("whole", None))
 
     def forward(self, images: Tensor) -> Tensor:
         cleaned = super().forward(images)
@@ -38,6 +41,10 @@ class LastPass(Fitted):
             mirror, turns = [3] * (view % 2), view // 2
             seen = super().forward(images.flip(mirror).rot90(turns, (2, 3)))
             cleaned = torch.lerp(cleaned, seen.rot90(-turns, (2, 3)).flip(mirror), 1 / (view + 1))
+        if isinstance(self.means, Fitted):
+            with autocast(images.device, "auto"):
+                guided = self.means(images)
+            return cleaned + _broad_part(guided - cleaned)
         if self.means == "local":
             cleaned = cleaned + _broad_part(images - cleaned)
         return cleaned + (images - cleaned).mean((2, 3), keepdim=True) if self.means else cleaned

@@ -78,7 +78,7 @@ class Noise:
         light, slope = self._undo_tone_curve(clean)
         grain = self._sensor_grain(light, dice)
         grain = self._with_spikes(self._correlate(grain if self.skewed else grain / slope, dice), dice)
-        noisy = self._tone_curve(light + grain) if self.skewed else clean + grain
+        noisy = self._tone_curve(light + grain) if self.skewed and self.gamma > 1 else clean + grain
         if self.hot_pixels:
             hot = dice.uniform_like(noisy) < self.hot_pixels
             noisy = torch.where(hot, noisy.lerp(torch.ones_like(noisy), dice.uniform_like(noisy).sqrt()), noisy)

@@ -17,8 +17,9 @@ MOST_PIXELS, CROP = 500_000, 128
 SMALLEST_SIDE = 24  # below it there is too little to fit more than one number to
 # White noise is within these of even, of a flat spectrum, and of independent colours
 UNEVEN, VERY_UNEVEN, CORRELATED, COLOURED = 1.25, 1.6, 0.08, 0.12
+DARKENED, DARK_TAIL = 0.03, -0.2  # a share of the noise, and a skewness
 # Correlated noise reads low, and JPEG has taken more away.
-READS_LOW, BEFORE_JPEG, JPEG_PIXELS = 1.15, 1.4, 250_000
+READS_LOW, BEFORE_JPEG, JPEG_PIXELS = 1.15, 1.25, 250_000
 
 
 def measure_noise(images: Tensor, guide: nn.Module) -> Noise:
@@ -32,7 +33,7 @@ def measure_noise(images: Tensor, guide: nn.Module) -> Noise:
     if unclipped.shape and is_clipped(images) and _was_clipped(unclipped, sample, guess):
         noise = unclipped
     if not _is_white(noise):
-        return noise
+        return replace(noise, skewed=_is_skewed(noise, sample, guess))
     # Texture can raise either measure, and seldom both. The second reads a little low.
     return Noise(sigma=min(noise.sigma, max(1.03 * 255 * white_level(sample), 0.85 * noise.sigma)), clip=noise.clip)
 
@@ -49,6 +50,15 @@ def noises_to_draw(images: Tensor, measured: Sequence[Noise]) -> list[Noise]:
     examples = dict(zip(measured, images, strict=True))
     drawn = {noise: to_draw(noise, image) for noise, image in examples.items()}
     return [drawn[noise] for noise in measured]
+
+
+def _is_skewed(noise: Noise, noisy: Tensor, guess: Tensor) -> bool:
+    """A colour camera's tone curve gives strong noise a dark tail, which lowers the mean. Photons give a bright one."""
+    if noisy.shape[1] != 3 or not noise.links_neighbours:
+        return False
+    errors = noisy - noise.mean_of(guess)
+    centred = errors - errors.mean((0, 2, 3), keepdim=True)
+    return bool(-errors.mean() > DARKENED * errors.std() and centred.pow(3).mean() < DARK_TAIL * centred.std() ** 3)
 
 
 def _was_clipped(noise: Noise, noisy: Tensor, guess: Tensor) -> bool:

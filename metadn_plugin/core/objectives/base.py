@@ -55,6 +55,6 @@ class Objective:
 def biased(noise: Noise) -> str | None:
     if noise.hot_pixels or noise.dropout:
         return "needs noise of zero mean, which hot_pixels and dropout are not. Use Noise2Noise."
-    if noise.skewed:
+    if noise.skewed and noise.gamma > 1:
         return "needs noise of zero mean, which skewed noise is not. Use Supervised or Renoise."
     return None
