@@ -312,4 +312,6 @@ def test_a_network_that_changes_the_size_is_an_error():
 )
 def test_heavy_imports_are_avoided(code, absent):
     script = f"import atexit, sys; atexit.register(lambda: print({absent!r} in sys.modules)); {code}"
-    assert subprocess.run([sys.executable, "-c", script], text=True, capture_output=True).stdout.endswith("False\n")
+    done = subprocess.run([sys.executable, "-c", script], text=True, capture_output=True)
+    assert done.stdout.endswith("False\n") and "Traceback" not in done.stderr
+    assert done.returncode == (2 if "--device" in code else 0)
