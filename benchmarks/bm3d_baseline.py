@@ -46,7 +46,7 @@ def run_with_spectrum(noisy: Path) -> np.ndarray:
     """`bm3d_rgb` takes the colours' noise for independent, so the opponent colours and their spectra are made here."""
     import bm3d
 
-    vars(np).setdefault("trapz", np.trapezoid)
+    vars(np).setdefault("trapz", np.trapezoid)  # bm3d calls it, and NumPy has dropped it
     pixels = torch.from_numpy(np.atleast_3d(Image.open(noisy)) / np.float32(255))
     height, width, channels = pixels.shape
     image, mix = pixels.permute(2, 0, 1)[None], OPPONENT if channels == 3 else torch.ones(1, 1)

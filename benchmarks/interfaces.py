@@ -17,7 +17,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from metadn_plugin import denoise
 from metadn_plugin.core.fitting import Fitted
-from metadn_plugin.core.runtime import fast_dtype, reused_heap
+from metadn_plugin.core.runtime import autocast, fast_dtype, reused_heap
 from metadn_plugin.opening import open_denoiser
 
 DEFAULT = open_denoiser(None, "cpu")
@@ -64,7 +64,7 @@ def convolutions(work: Path) -> None:
 
     def steps() -> None:
         for _ in range(30):
-            with torch.autocast("cpu", fast, enabled=fast != torch.float32):
+            with autocast(DEFAULT.device, "auto"):
                 loss = DEFAULT.teacher(patches).square().mean()
             torch.autograd.grad(loss, list(weights.values()))
 

@@ -25,8 +25,7 @@ def demosaic(grain: Tensor, dice: Dice) -> Tensor:
 
 
 def _fill(values: Tensor, known: Tensor) -> Tensor:
-    padding = (1, 1, 1, 1)
-    around = F.avg_pool2d(F.pad(values * known, padding), 3, 1) / F.avg_pool2d(F.pad(known, padding), 3, 1)
+    around = F.avg_pool2d(values * known, 3, 1, 1) / F.avg_pool2d(known, 3, 1, 1)
     return torch.where(known > 0, values, around)
 
 
