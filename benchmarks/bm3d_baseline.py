@@ -27,6 +27,11 @@ def noisy_files(name: str) -> list[Path]:
     return sorted((DATA / "real" / name / "noisy").iterdir())
 
 
+def some_files(name: str) -> list[Path]:
+    """For the slow methods."""
+    return noisy_files(name)[1::3] if name == "PolyU" else noisy_files(name)
+
+
 def clean_for(noisy: Path) -> np.ndarray:
     return np.asarray(Image.open(noisy.parents[1] / "clean" / noisy.name), float)
 
@@ -83,7 +88,7 @@ def best(files: list[Path], sigma: int) -> tuple[int, float]:
 if __name__ == "__main__":
     for name, start in SETS.items():
         sigma, score = best(noisy_files(name), start)
-        some = noisy_files(name)[1::3] if name == "PolyU" else noisy_files(name)
+        some = some_files(name)
         print(
             f"{name}: {score:.2f} dB at sigma {sigma}. On {len(some)} images: {mean_score(some, sigma):.2f} at that, "
             f"{np.mean([best([file], start)[1] for file in some]):.2f} at each one's best, "

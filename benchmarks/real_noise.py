@@ -8,7 +8,7 @@ python benchmarks/real_noise.py time    # one 512 x 512 photograph, against bm3d
 import sys
 
 import numpy as np
-from bm3d_baseline import SETS, best, clean_for, mean_score, noisy_files, psnr_for, run_bm3d
+from bm3d_baseline import SETS, best, clean_for, noisy_files, psnr_for, run_bm3d, some_files
 from common import DNCNN, seconds
 from PIL import Image
 from scipy.ndimage import gaussian_filter, gaussian_gradient_magnitude
@@ -26,9 +26,7 @@ def blotches(result: np.ndarray, clean: np.ndarray) -> float:
 
 
 def report(name: str, model: object) -> None:
-    files, rows, shifts, colours = noisy_files(name), [], [], []
-    if model and name == "PolyU":
-        files = files[1::3]  # DnCNN takes several times as long
+    files, rows, shifts, colours = some_files(name) if model else noisy_files(name), [], [], []
     for file in files:
         noisy = np.asarray(Image.open(file))
         results = [noisy, denoise(noisy, model=model, steps=0), denoise(noisy, model=model)]
@@ -45,10 +43,6 @@ def report(name: str, model: object) -> None:
     )
     if colours:
         print("  colour blotches: noisy {:.2f}, frozen {:.2f}, adapted {:.2f}".format(*np.mean(colours, 0)))
-    if name == "PolyU" and not model:
-        untuned = [index for index in range(len(files)) if index % 9 not in (0, 2) and index != 33]
-        theirs = mean_score([files[index] for index in untuned], sigma)
-        print(f"  the {len(untuned)} not used for settings: bm3d {theirs:.2f}, adapted {adapted[untuned].mean():.2f}")
 
 
 if sys.argv[1:] == ["time"]:

@@ -113,14 +113,14 @@ def meta_train(
     """
     family, device, dice = NoiseFamily(noise or {"sigma": [0, 50]}), _device_of(network), Dice(seed)
     teacher, start = working_copy(network, device), working_copy(network, device).requires_grad_()
+    denoiser = Denoiser(teacher, start, shipped_guide(device), device)
     outer = torch.optim.SGD(start.parameters(), step_size)
     with reused_heap():
         for batch in batches:
             clean = _checked_batch(batch, device)
             drawn = [(image, family.draw(dice)) for image in clean.split(1)]
             tasks = [(Batch(own.add_to(image, dice), [own]), dice) for image, own in drawn]
-            learn = Learner(Fitted(start, clean), Fitted(teacher, clean), AdaptSettings(steps=steps))
-            reptile_gradient(start, tasks, learn)
+            reptile_gradient(start, tasks, Learner(denoiser, Fitted(start, clean), AdaptSettings(steps=steps)))
             outer.step()
             require(all_finite(start), "the loss turned NaN while meta-training. Check the network's weights.")
     return _like(network, start)

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from metadn_plugin.archs import NETWORKS
 from metadn_plugin.archs.base import State
 from metadn_plugin.atomic import write_atomically
-from metadn_plugin.core.meta import LearnedRates
+from metadn_plugin.core.inner_optimizer import LearnedRates
 from metadn_plugin.core.noise import Noise
 from metadn_plugin.core.noise_shape import NoiseShape
 from metadn_plugin.errors import MetadnError, require
@@ -124,14 +124,15 @@ def rates_in(states: Mapping[str, State], network: nn.Module, name: str | Path) 
 
 def noise_state(noise: Noise, channels: int) -> State:
     """Measured noise as tensors."""
-    numbers = {"sigma": float(noise.sigma), "clip": noise.clip, "channels": channels}
+    numbers = {"sigma": float(noise.sigma), "clip": noise.clip, "skewed": noise.skewed, "channels": channels}
     tables = {key: table.contiguous() for key, table in vars(noise.shape).items()} if noise.shape else {}
     return {key: torch.tensor(value) for key, value in numbers.items()} | tables
 
 
 def noise_in(state: State) -> Noise:
-    tables = {key: state[key] for key in state.keys() - {"sigma", "clip", "channels"}}
-    return Noise(sigma=float(state["sigma"]), clip=bool(state["clip"]), shape=NoiseShape(**tables) if tables else None)
+    numbers = {key: state[key].item() for key in state.keys() & {"sigma", "clip", "skewed"}}
+    tables = {key: state[key] for key in state.keys() - {*numbers, "channels"}}
+    return Noise(**numbers, shape=NoiseShape(**tables) if tables else None)  # type: ignore[arg-type]
 
 
 def read_noise(name: str | Path) -> tuple[Noise, int]:

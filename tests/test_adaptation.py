@@ -211,7 +211,7 @@ def test_a_network_that_rounding_upsets_takes_shorter_steps_in_float32():
     """Its two large weights nearly cancel, as after batch norm has been folded in."""
     touchy, images = (
         nn.Sequential(nn.Conv2d(1, 2, 1, bias=False), nn.Conv2d(2, 1, 1, bias=False)),
-        torch.rand(1, 1, 64, 64),
+        torch.rand(1, 1, 64, 64, generator=torch.Generator().manual_seed(0)),
     )
     touchy[0].weight.data[:], touchy[1].weight.data[0, :, 0, 0] = 1, torch.tensor([9.03, -8])
     weak, strong = (suited_to(Fitted(touchy, images), images, [Noise(sigma=s)], AdaptSettings()) for s in (5, 250))

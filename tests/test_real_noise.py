@@ -13,6 +13,7 @@ from support import SHARED, as_tensor, load_networks, needs_shared, photo, psnr,
 
 from metadn_plugin import MetadnError, denoise, estimate_noise
 from metadn_plugin.core.jpeg import quality_of
+from metadn_plugin.core.last_pass import LastPass
 from metadn_plugin.core.noise import Noise
 from metadn_plugin.core.randomness import Dice
 from metadn_plugin.core.strength import LUMA
@@ -143,6 +144,14 @@ def test_adapting_keeps_the_correction_for_skewed_noise_and_the_mean_of_linear_n
     assert denoise(linear).mean() == pytest.approx(linear.mean(), rel=0.005)
 
 
+def test_adapting_once_keeps_the_correction_for_skewed_noise(metadn):
+    clean = soft() // 2 + 60
+    noisy = shot(clean, replace(CAMERA, photons=25, sigma=6, skewed=True))
+    Image.fromarray(noisy).save("night.png")
+    assert metadn("adapt", "night.png", "-o", "phone.safetensors")[0] == 0
+    assert np.array_equal(denoise(noisy, model="phone.safetensors"), denoise(noisy))
+
+
 def test_adapt_once_for_many(metadn, tmp_path):
     (tmp_path / "shots").mkdir()
     for seed in range(3):
@@ -186,6 +195,14 @@ def test_photon_counts_keep_their_mean(peak, dtype):
     counts = np.random.default_rng(0).poisson(data.cell()[280:440, 330:490] / 255 * peak)
     noisy = (counts * 50).astype(dtype)
     assert denoise(noisy).mean() == pytest.approx(noisy.mean(), rel=0.005)
+
+
+@pytest.mark.parametrize(("shift", "left"), [(0.001, 0.001), (0.1, 0.004 * 0.5)])
+def test_a_lost_mean_is_put_back_but_for_what_chance_explains(shift, left):
+    noisy = Noise(sigma=75).add_to(torch.full((1, 1, 128, 128), 0.5), Dice(0))
+    flatten = torch.nn.Conv2d(1, 1, 1).requires_grad_(False)
+    flatten.weight.zero_(), flatten.bias.fill_(noisy.mean() - shift)
+    assert noisy.mean() - LastPass(flatten, noisy, 1, "whole")(noisy).mean() == pytest.approx(left, rel=0.02)
 
 
 def test_spots_keep_their_light():

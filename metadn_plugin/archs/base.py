@@ -35,3 +35,7 @@ def zeroed(layer: nn.Conv2d) -> nn.Conv2d:
 
 def count_keys(state: State, pattern: str) -> int:
     return sum(re.fullmatch(pattern, key) is not None for key in state)
+
+
+def same_state(first: State, second: State) -> bool:
+    return first.keys() == second.keys() and all(first[name].equal(second[name]) for name in first)

@@ -10,10 +10,13 @@ def run(arguments: Namespace) -> None:
     source, output = arguments.weights, arguments.output
     check_output(output, "-o", (".safetensors",), arguments.overwrite, [source])
 
+    from metadn_plugin.archs.base import same_state
     from metadn_plugin.checkpoints import NOISE, RATES, START, TEACHER, choose_state, read_states, store_safetensors
 
     found = read_states(source)
-    states = {START: choose_state(found, source)} | {key: found[key] for key in found.keys() & {TEACHER}}
+    states = {START: choose_state(found, source)}
+    if TEACHER in found and not same_state(found[TEACHER], states[START]):
+        states[TEACHER] = found[TEACHER]
     if arguments.half:
         states = {
             key: {name: t.half() if t.is_floating_point() else t for name, t in state.items()}

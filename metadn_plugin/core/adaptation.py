@@ -12,8 +12,8 @@ from torch import Tensor, nn
 
 from metadn_plugin.core.batch import Batch
 from metadn_plugin.core.fitting import Fitted
-from metadn_plugin.core.inner_optimizer import InnerAdam, Order, Weights, plain_sizes, scale_aware_sizes
-from metadn_plugin.core.noise import Noise
+from metadn_plugin.core.inner_optimizer import InnerAdam, LearnedRates, Order, Weights, plain_sizes, scale_aware_sizes
+from metadn_plugin.core.noise import Noise, all_correlated
 from metadn_plugin.core.objectives import R2R, Denoise, Objective, Renoise
 from metadn_plugin.core.patches import random_patches
 from metadn_plugin.core.randomness import Dice
@@ -60,16 +60,20 @@ class AdaptSettings:
             "objective: adaptation has no clean image and no second shot. Use Renoise, R2R or SURE.",
         )
 
-    def steps_for(self, images: Tensor) -> int:
+    def steps_for(self, images: Tensor, few_layers: bool = False) -> int:
+        """A step that moves few layers costs about half, so there are twice as many."""
         if self.steps is not None:
             return self.steps
         balanced = min(MOST_STEPS, max(FEWEST_STEPS, images[:, 0].numel() // PIXELS_PER_STEP))
-        return round(balanced * EFFORTS[self.effort][0])
+        return round(balanced * EFFORTS[self.effort][0]) * (2 if few_layers else 1)
 
-    def objectives_for(self, noises: Sequence[Noise]) -> tuple[Objective, ...]:
-        """R2R needs the noise exactly, and correlated noise is never measured that well."""
-        correlated = all(noise.links_neighbours for noise in noises)
-        objectives = self.objective or ((Renoise(scale=1),) if correlated else (Renoise(), Renoise(), R2R()))
+    def objectives_for(self, noises: Sequence[Noise], few_layers: bool = False) -> tuple[Objective, ...]:
+        """R2R needs the noise exactly, and correlated noise is never measured that well.
+
+        A few layers cannot learn much of the noise itself, so they bear more of R2R, with less noise added.
+        """
+        mix = (Renoise(), R2R(alpha=0.5)) if few_layers else (Renoise(), Renoise(), R2R())
+        objectives = self.objective or ((Renoise(scale=1),) if all_correlated(noises) else mix)
         for objective in objectives:
             objective.check(noises)
         return objectives
@@ -109,7 +113,12 @@ def observe(
 
 
 def adapt_weights(
-    start: Fitted, scene: Batch, settings: AdaptSettings, dice: Dice, rates: Tensor | None = None, order: Order = 0
+    start: Fitted,
+    scene: Batch,
+    settings: AdaptSettings,
+    dice: Dice,
+    rates: LearnedRates | None = None,
+    order: Order = 0,
 ) -> tuple[Weights, Tensor]:
     """`start`'s weights fine-tuned on the scene (the paper's Algorithm 2), and the mean loss. `start` is unchanged."""
     device, steps, tuned = scene.noisy.device, settings.steps_for(scene.noisy), settings.optimizer == "scale_aware"

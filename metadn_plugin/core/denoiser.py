@@ -1,19 +1,21 @@
 """A teacher and a start, ready to run on a device."""
 
 import copy
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
 
+from metadn_plugin.archs.base import same_state
 from metadn_plugin.core.adaptation import AdaptSettings, adapt_weights, all_finite, copy_with, observe, suited_to
 from metadn_plugin.core.batch import Batch
 from metadn_plugin.core.fitting import Fitted
 from metadn_plugin.core.guard import Guard, standard_error
+from metadn_plugin.core.inner_optimizer import LearnedRates
 from metadn_plugin.core.last_pass import LastPass, means_to_keep
-from metadn_plugin.core.meta import LearnedRates
-from metadn_plugin.core.noise import Noise
+from metadn_plugin.core.noise import Noise, all_correlated
 from metadn_plugin.core.noise_estimate import measure_noise, noises_to_draw
 from metadn_plugin.core.randomness import Dice
 from metadn_plugin.core.tiling import predict
@@ -39,39 +41,49 @@ class Denoiser:
         """The network to clean these NCHW images with: the teacher itself if no step would help."""
         if not self.takes_steps(settings) or all(noise == Noise(clip=noise.clip) for noise in noises):
             return self.teacher
-        if not settings.objective:
-            noises = noises_to_draw(noisy, noises)
         dice = Dice(int(settings.seed))
         # A step puts its weights into the start for a moment, and other threads may be using the original.
         teacher, start = Fitted(self.teacher, noisy), Fitted(copy.deepcopy(self.start), noisy)
-        settings = suited_to(start, noisy, noises, settings)
-        scene = self._observe(teacher, noisy, noises, settings, dice)
+        scene, settings = self.prepare(start, noisy, noises, settings, dice)
         guard = Guard(scene, dice) if settings.guard else None
-        with torch.no_grad():
-            rates = self.rates() if self.rates else None
-        settings = replace(settings, steps=settings.steps_for(noisy))
-        weights, _ = adapt_weights(start, guard.rest if guard else scene, settings, dice, rates)
+        weights, _ = adapt_weights(start, guard.rest if guard else scene, settings, dice, self.rates)
         adapted = copy_with(start, weights)
         require(all_finite(adapted), "the loss turned NaN while adapting. Check the weights, or lower adapt.lr.")
         if not guard:
             return adapted.network
         share = guard.safe_share(teacher if self.start is self.teacher else start, adapted)
-        if self.guide is self.teacher and all(noise.links_neighbours for noise in noises):
+        if self._teacher_is_guide and all_correlated(noises):
             # The measure of such noise is this network's own opinion, so texture that it mistakes fools the guard too.
             share = min(share, 0.5)
+        if not share and self.start is self.teacher:
+            return self.teacher
         chosen = adapted if share == 1 else copy_with(start, weights, share)
         return chosen.network if guard.gains(teacher, chosen).mean() > 0 else self.teacher
 
-    def _observe(
-        self, teacher: Fitted, noisy: Tensor, noises: Sequence[Noise], settings: AdaptSettings, dice: Dice
-    ) -> Batch:
+    def prepare(
+        self, start: Fitted, noisy: Tensor, noises: Sequence[Noise], settings: AdaptSettings, dice: Dice
+    ) -> tuple[Batch, AdaptSettings]:
+        """What the steps learn from, and the settings with every choice made for these images."""
+        if not settings.objective:
+            noises = noises_to_draw(noisy, noises)
+        few_layers = bool(self.rates and self.rates.sparse)
+        steps, objectives = settings.steps_for(noisy, few_layers), settings.objectives_for(noises, few_layers)
+        settings = suited_to(start, noisy, noises, replace(settings, steps=steps, objective=objectives))
+        return self._observe(noisy, noises, settings, dice), settings
+
+    @functools.cached_property
+    def _teacher_is_guide(self) -> bool:
+        """By the weights, since option files and meta-trained checkpoints hold copies."""
+        return self.teacher is self.guide or same_state(self.teacher.state_dict(), self.guide.state_dict())
+
+    def _observe(self, noisy: Tensor, noises: Sequence[Noise], settings: AdaptSettings, dice: Dice) -> Batch:
         """A teacher that knows only white noise leaves real noise in T. Then the guide supplies T."""
 
         def seen_by(network: Fitted) -> Batch:
             return observe(network, noisy, noises, settings, self.device, dice)
 
-        real = settings.guard and any(noise.shape for noise in noises)
-        if not real or self.guide is self.teacher or noisy.shape[1] not in (1, 3):
+        teacher, real = Fitted(self.teacher, noisy), settings.guard and any(noise.shape for noise in noises)
+        if not real or self._teacher_is_guide or noisy.shape[1] not in (1, 3):
             return seen_by(teacher)
         guide = Fitted(self.guide, noisy)
         scene = seen_by(guide)

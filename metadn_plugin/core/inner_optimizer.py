@@ -1,5 +1,6 @@
 """Adam for a few steps on a converged network. Nothing is changed in place, so MAML can differentiate through it."""
 
+import fnmatch
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -7,9 +8,10 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from metadn_plugin.errors import require
+from metadn_plugin.errors import require, suggest
 
 TINY = 1e-12
+LOG_OF_ZERO = -1000  # finite, as a checkpoint must be
 RECENCY = 3  # in the average, step t has a weight of about t to this power
 
 Weights = dict[str, Tensor]
@@ -28,43 +30,74 @@ class Centred:
 
 @dataclass(frozen=True)
 class StepSizes:
-    scales: list[float]  # one for each parameter
+    scales: dict[str, float]  # for each parameter
     betas: tuple[float, float]
     centred: Sequence[Centred] = ()
+
+
+class LearnedRates(nn.Module):
+    """Meta-SGD's factor on the inner rate, for each of a network's parameter tensors."""
+
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.log_rates = nn.Parameter(torch.zeros(len(list(network.parameters()))))
+
+    def forward(self) -> Tensor:
+        return self.log_rates.exp()
+
+    def keep_only(self, network: nn.Module, patterns: Sequence[str]) -> None:
+        """Afterwards a rate is zero, and stays so in training, just where the parameter's name matches no pattern."""
+        names = [name for name, _ in network.named_parameters()]
+        for pattern in patterns:
+            require(fnmatch.filter(names, pattern), f"'{pattern}' matches no parameter. {suggest(pattern, names)}")
+        left_out = [not any(fnmatch.fnmatch(name, pattern) for pattern in patterns) for name in names]
+        self.log_rates.data.masked_fill_(self() == 0, 0)[left_out] = LOG_OF_ZERO
+
+    @property
+    def sparse(self) -> bool:
+        return not self().all()
 
 
 class InnerAdam:
     """`rates`, which Meta-SGD learns, multiply each parameter's step."""
 
-    def __init__(self, network: nn.Module, sizes: StepSizes, rates: Tensor | None = None, order: Order = 0) -> None:
-        self.weights: Weights = {
-            name: weight if order else weight.detach().requires_grad_() for name, weight in network.named_parameters()
-        }
+    def __init__(
+        self, network: nn.Module, sizes: StepSizes, rates: LearnedRates | None = None, order: Order = 0
+    ) -> None:
+        self.weights: Weights = {name: w if order else w.detach() for name, w in network.named_parameters()}
         require(self.weights, "the network has no weights to adapt. Use steps=0 to run it as it is.")
-        self.sizes, self.rates, self.order, self.count = sizes, rates, order, 0
-        self.means = self.squares = tuple(torch.zeros_like(weight) for weight in self.weights.values())
-        self.averages = tuple(self.weights.values())
+        with torch.set_grad_enabled(order > 0):
+            factors = dict(zip(self.weights, rates(), strict=True)) if rates else {}
+        still = {name for name, factor in factors.items() if not factor}
+        self.centred = [layer for layer in sizes.centred if layer.weight not in still]
+        # Leaving weights out saves their gradients, and all of the backward pass below the first that moves.
+        still -= {layer.bias for layer in self.centred}
+        self.moving = [name for name in self.weights if name not in still]
+        self.factors = [factors[name] for name in self.moving if rates]
+        self.sizes, self.order, self.count = sizes, order, 0
+        self.averages = tuple(self.weights[name].requires_grad_() for name in self.moving)
+        self.means = self.squares = tuple(map(torch.zeros_like, self.averages))
 
     def step(self, loss: Tensor, lr: float) -> None:
-        weights = list(self.weights.values())
+        weights = [self.weights[name] for name in self.moving]
         found = torch.autograd.grad(loss, weights, create_graph=self.order == 2, materialize_grads=True)
-        gradients = dict(zip(self.weights, found, strict=True))
+        gradients = dict(zip(self.moving, found, strict=True))
         with torch.set_grad_enabled(self.order > 0):
-            for layer in self.sizes.centred:
+            for layer in self.centred:
                 bias_gradient = gradients[layer.bias].view(-1, *[1] * (layer.mean.ndim - 1))
                 gradients[layer.weight] = gradients[layer.weight].addcmul(bias_gradient, layer.mean, value=-1)
-            changes = dict(zip(self.weights, self._adam(list(gradients.values()), lr), strict=True))
-            for layer in self.sizes.centred:
+            changes = dict(zip(self.moving, self._adam(list(gradients.values()), lr), strict=True))
+            for layer in self.centred:
                 response = (changes[layer.weight] * layer.mean).sum(list(range(1, layer.mean.ndim)))
                 changes[layer.bias] = changes[layer.bias] - response
             moved = torch._foreach_add(weights, list(changes.values()))
             self.averages = torch._foreach_lerp(self.averages, moved, (RECENCY + 1) / (self.count + RECENCY))
-        self.weights = {name: weight.requires_grad_() for name, weight in zip(self.weights, moved, strict=True)}
+        self.weights = self.weights | {name: w.requires_grad_() for name, w in zip(self.moving, moved, strict=True)}
 
     @property
     def average(self) -> Weights:
         """Most of each step is the chance of its few patches, and that cancels in the average."""
-        return dict(zip(self.weights, self.averages, strict=True))
+        return self.weights | dict(zip(self.moving, self.averages, strict=True))
 
     def _adam(self, gradients: list[Tensor], lr: float) -> Sequence[Tensor]:
         self.count += 1
@@ -75,12 +108,12 @@ class InnerAdam:
         deviations = torch._foreach_sqrt(torch._foreach_add(self.squares, TINY**2 * correction))
         lr *= correction**0.5 / (1 - beta1**self.count)
         changes = torch._foreach_div(self.means, deviations)
-        torch._foreach_mul_(changes, [-lr * scale for scale in self.sizes.scales])
-        return changes if self.rates is None else torch._foreach_mul(changes, self.rates.unbind())
+        torch._foreach_mul_(changes, [-lr * self.sizes.scales[name] for name in self.moving])
+        return torch._foreach_mul(changes, self.factors) if self.factors else changes
 
 
 def plain_sizes(network: nn.Module) -> StepSizes:
-    return StepSizes([1.0 for _ in network.parameters()], betas=(0.9, 0.999))
+    return StepSizes({name: 1.0 for name, _ in network.named_parameters()}, betas=(0.9, 0.999))
 
 
 def scale_aware_sizes(network: nn.Module, run: Callable[[], object]) -> StepSizes:
@@ -122,4 +155,5 @@ def scale_aware_sizes(network: nn.Module, run: Callable[[], object]) -> StepSize
     finally:
         for hook in hooks:
             hook.remove()
-    return StepSizes([float(scale) for scale in scales.values()], betas=(0.8, 0.99), centred=list(centred.values()))
+    named = {names[parameter]: float(scale) for parameter, scale in scales.items()}
+    return StepSizes(named, betas=(0.8, 0.99), centred=list(centred.values()))

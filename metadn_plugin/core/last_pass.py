@@ -11,6 +11,7 @@ from metadn_plugin.core.noise import Noise
 from metadn_plugin.core.runtime import autocast
 
 CELL = 16
+MEAN_SLACK = 0.004  # the most that a mean may be left off, as a share of it
 
 Means = Literal["whole", "local"] | Fitted | None  # the input's, or the local ones of another network's output
 
@@ -47,7 +48,15 @@ class LastPass(Fitted):
             return cleaned + _broad_part(guided - cleaned)
         if self.means == "local":
             cleaned = cleaned + _broad_part(images - cleaned)
-        return cleaned + (images - cleaned).mean((2, 3), keepdim=True) if self.means else cleaned
+        return cleaned + _lost_mean(images, cleaned) if self.means else cleaned
+
+
+def _lost_mean(images: Tensor, cleaned: Tensor) -> Tensor:
+    """Less what chance explains, since the input's own mean is noisy too."""
+    spread, lost = torch.std_mean(images - cleaned, (2, 3), correction=0, keepdim=True)
+    chance = 2 * spread / images[0, 0].numel() ** 0.5
+    slack = chance.minimum(MEAN_SLACK * images.mean((2, 3), keepdim=True).abs())
+    return lost - lost.clamp(-slack, slack)
 
 
 def _broad_part(removed: Tensor) -> Tensor:

@@ -7,8 +7,9 @@ from typing import TypeVar
 import torch
 from torch import Tensor, nn
 
-from metadn_plugin.core.adaptation import AdaptSettings, adapt_weights, observe, suited_to, using
+from metadn_plugin.core.adaptation import AdaptSettings, adapt_weights, using
 from metadn_plugin.core.batch import Batch
+from metadn_plugin.core.denoiser import Denoiser
 from metadn_plugin.core.fitting import Fitted
 from metadn_plugin.core.inner_optimizer import Order, Weights
 from metadn_plugin.core.objectives import Supervised
@@ -18,31 +19,18 @@ Task = TypeVar("Task")
 Images = tuple[Batch, Dice]
 
 
-class LearnedRates(nn.Module):
-    """Meta-SGD's factor on the inner rate, for each of a network's parameter tensors."""
-
-    def __init__(self, network: nn.Module) -> None:
-        super().__init__()
-        self.log_rates = nn.Parameter(torch.zeros(len(list(network.parameters()))))
-
-    def forward(self) -> Tensor:
-        return self.log_rates.exp()
-
-
 @dataclass(frozen=True)
 class Learner:
-    """Learns a task of noisy images exactly as at test time."""
+    """Learns a task of noisy images with the steps of test time, and no guard."""
 
+    denoiser: Denoiser
     start: Fitted
-    teacher: Fitted
     settings: AdaptSettings
-    rates: LearnedRates | None = None
 
     def __call__(self, task: Images, order: Order = 0) -> tuple[Weights, Tensor]:
         batch, dice = task
-        settings = suited_to(self.start, batch.noisy, batch.noises, self.settings)
-        scene = observe(self.teacher, batch.noisy, batch.noises, settings, batch.noisy.device, dice)
-        return adapt_weights(self.start, scene, settings, dice, self.rates() if self.rates else None, order)
+        scene, settings = self.denoiser.prepare(self.start, batch.noisy, batch.noises, self.settings, dice)
+        return adapt_weights(self.start, scene, settings, dice, self.denoiser.rates, order)
 
 
 def reptile_gradient(

@@ -1,6 +1,7 @@
 """The noise model: data sets sample it, the estimator fits it, adaptation draws from it."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -123,15 +124,19 @@ class Noise:
             grain *= grain.new_tensor([self.red_gain, 1, self.blue_gain]).view(3, 1, 1)
         return grain
 
+    @property
+    def _black_and_white(self) -> tuple[float, float]:
+        return TONE_TOE**self.gamma, (1 + TONE_TOE) ** self.gamma
+
     def _tone_curve(self, light: Tensor) -> Tensor:
-        black, white = TONE_TOE**self.gamma, (1 + TONE_TOE) ** self.gamma
+        black, white = self._black_and_white
         return (light * (white - black) + black).clamp(min=0) ** (1 / self.gamma) - TONE_TOE
 
     def _undo_tone_curve(self, clean: Tensor) -> tuple[Tensor, Tensor | float]:
         if self.gamma == 1:
             return clean, 1.0
         lifted = clean.clamp(min=0) + TONE_TOE
-        black, white = TONE_TOE**self.gamma, (1 + TONE_TOE) ** self.gamma
+        black, white = self._black_and_white
         power = lifted**self.gamma
         return (power - black) / (white - black), self.gamma * power / lifted / (white - black)
 
@@ -158,6 +163,10 @@ class Noise:
 
 
 SETTINGS = [setting for setting in fields(Noise) if setting.name != "shape"]
+
+
+def all_correlated(noises: Iterable[Noise]) -> bool:
+    return all(noise.links_neighbours for noise in noises)
 
 
 def _smooth(grain: Tensor, blur: float, zoom: float) -> Tensor:

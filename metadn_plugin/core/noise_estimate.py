@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from metadn_plugin.core.jpeg import quality_of
-from metadn_plugin.core.noise import Noise
+from metadn_plugin.core.noise import Noise, all_correlated
 from metadn_plugin.core.noise_fit import fit_noise
 from metadn_plugin.core.patches import crops_of
 from metadn_plugin.core.runtime import autocast
@@ -45,7 +45,7 @@ def noises_to_draw(images: Tensor, measured: Sequence[Noise]) -> list[Noise]:
         quality = quality_of(crops_of(image[None], JPEG_PIXELS, CROP))
         return replace(noise, sigma=noise.sigma * (BEFORE_JPEG if quality else READS_LOW), jpeg=quality)
 
-    if not all(noise.shape and noise.links_neighbours for noise in measured):
+    if not (all_correlated(measured) and all(noise.shape for noise in measured)):
         return list(measured)
     examples = dict(zip(measured, images, strict=True))
     drawn = {noise: to_draw(noise, image) for noise, image in examples.items()}

@@ -13,6 +13,7 @@ from metadn_plugin.core.adaptation import AdaptSettings
 from metadn_plugin.core.batch import Batch
 from metadn_plugin.core.denoiser import Denoiser
 from metadn_plugin.core.fitting import set_fast_layout
+from metadn_plugin.core.inner_optimizer import LearnedRates
 from metadn_plugin.core.muon import Muon
 from metadn_plugin.data.noisy_dataset import NoisyImageDataset, to_batch
 from metadn_plugin.errors import require
@@ -68,7 +69,7 @@ class DenoiserModel(BaseModel):
         self.teacher = self.net_g
         if self.adapts and (self.is_train or checkpoints.TEACHER in self.states):
             self.teacher = self.copy_of_network(checkpoints.TEACHER)
-        self.rates = checkpoints.rates_in(self.states, self.net_g, opt["path"].get("pretrain_network_g"))
+        self.rates = self._load_rates(opt["path"])
         self.best_metric_results: dict[str, Any] = {}
         if self.is_train:
             self.optimizers, self.schedulers = _optimizer_and_scheduler(opt["train"], list(self.net_g.parameters()))
@@ -93,6 +94,10 @@ class DenoiserModel(BaseModel):
     def check_data(cls, opt: dict[str, Any], dataset: NoisyImageDataset) -> None:
         """Whether the training data suits what is learned from it."""
 
+    @classmethod
+    def check_network(cls, opt: dict[str, Any], network: nn.Module) -> None:
+        """Whether the training options suit the network."""
+
     def _load_weights(self, paths: dict[str, Any]) -> dict[str, Any]:
         source = paths.get("pretrain_network_g")
         if not source:
@@ -103,6 +108,13 @@ class DenoiserModel(BaseModel):
             self.net_g, checkpoints.choose_state(states, source, key), source, paths.get("strict_load_g", True)
         )
         return states
+
+    def _load_rates(self, paths: dict[str, Any]) -> LearnedRates | None:
+        """Rates belong to the weights that they were learned with: not to a part of them, nor to retrained ones."""
+        whole = self.states.get(checkpoints.START, {}).keys() == self.net_g.state_dict().keys()
+        if not whole or (self.is_train and not self.adapts):
+            return None
+        return checkpoints.rates_in(self.states, self.net_g, paths["pretrain_network_g"])
 
     def copy_of_network(self, key: str) -> nn.Module:
         """A frozen copy of the network, with the checkpoint's weights under `key` if it has them."""
@@ -115,10 +127,11 @@ class DenoiserModel(BaseModel):
     def feed_data(self, data: dict[str, Any]) -> None:
         self.batch = to_batch(data, self.device)
 
-    def batch_with_noise(self) -> Batch:
-        """Where the data set does not know the noise, it is measured in each patch."""
-        noises = self.batch.noises or [self.denoiser().measure(image) for image in self.batch.noisy.split(1)]
-        return replace(self.batch, noises=noises)
+    def with_noise(self, batch: Batch, blind: bool = False) -> Batch:
+        """If `blind`, or if the data set does not know the noise, it is measured in each patch."""
+        if batch.noises and not blind:
+            return batch
+        return replace(batch, noises=[self.denoiser().measure(image) for image in batch.noisy.split(1)])
 
     def take_step(self, name: str, loss: Tensor) -> None:
         """Average the gradients and the loss over the ranks, and apply the gradients."""
@@ -136,7 +149,7 @@ class DenoiserModel(BaseModel):
     def networks(self) -> dict[str, nn.Module]:
         """What a checkpoint holds."""
         teacher = {} if self.teacher is self.net_g else {checkpoints.TEACHER: self.teacher}
-        rates = {checkpoints.RATES: self.rates} if self.rates and self.adapts else {}
+        rates = {checkpoints.RATES: self.rates} if self.rates else {}
         return {checkpoints.START: self.net_g} | teacher | rates
 
     def save_checkpoint(self, label: int | str) -> None:

@@ -61,7 +61,7 @@ class DenoiseModel(DenoiserModel):
         if needs == "clean":
             return batch
         if needs == "noisy":
-            batch = self.batch_with_noise()
+            batch = self.with_noise(batch)
         elif batch.second is None:
             require(batch.clean is not None and batch.noises, "Noise2Noise needs dataroot_lq2, or synthetic noise.")
             shots = zip(batch.noises, batch.clean.split(1), strict=True)  # type: ignore[union-attr]

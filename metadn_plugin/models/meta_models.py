@@ -3,11 +3,12 @@
 from typing import Any, ClassVar
 
 import torch
+from torch import nn
 
 from metadn_plugin.core.adaptation import AdaptSettings
 from metadn_plugin.core.fitting import Fitted
-from metadn_plugin.core.inner_optimizer import Order
-from metadn_plugin.core.meta import Images, LearnedRates, Learner, maml_gradient, reptile_gradient
+from metadn_plugin.core.inner_optimizer import LearnedRates, Order
+from metadn_plugin.core.meta import Images, Learner, maml_gradient, reptile_gradient
 from metadn_plugin.core.randomness import Dice
 from metadn_plugin.data.noisy_dataset import NoisyImageDataset
 from metadn_plugin.errors import require
@@ -38,20 +39,22 @@ class MetaModel(DenoiserModel):
 
     @classmethod
     def check_data(cls, opt: dict[str, Any], dataset: NoisyImageDataset) -> None:
-        with under("adapt.objective"):
-            _inner_settings(opt).objectives_for(dataset.typical_noises())
+        inner = _inner_settings(opt)
+        if inner.objective or not build(cls.training_options, opt["train"]).blind:
+            with under("adapt.objective"):
+                inner.objectives_for(dataset.typical_noises())
 
     def learner(self) -> Learner:
-        noisy = self.batch.noisy
-        return Learner(Fitted(self.net_g, noisy), Fitted(self.teacher, noisy), self.inner, self.rates)
+        return Learner(self.denoiser(), Fitted(self.net_g, self.batch.noisy), self.inner)
 
     def tasks(self, current_iter: int) -> list[Images]:
-        batch, size = self.batch_with_noise(), self.options.images_per_task
+        count, size = len(self.batch.noisy), self.options.images_per_task
         # Seeded by a task's place among all ranks' tasks, so that the number of ranks does not matter.
-        first = self.opt["rank"] * len(batch.noisy)
+        seed, first = f"{self.opt['manual_seed']}/{current_iter}", self.opt["rank"] * count
+        tasks = {index: self.batch.pick(range(index, index + size)).narrowed() for index in range(0, count, size)}
         return [
-            (batch.pick(range(index, index + size)), Dice(f"{self.opt['manual_seed']}/{current_iter}/{first + index}"))
-            for index in range(0, len(batch.noisy), size)
+            (self.with_noise(task, self.options.blind), Dice(f"{seed}/{first + index}"))
+            for index, task in tasks.items()
         ]
 
 
@@ -91,8 +94,14 @@ class MetaSGDModel(MetaMAMLModel):
         super().__init__(opt)
         if self.is_train:
             self.rates = (self.rates or LearnedRates(self.net_g)).to(self.device).requires_grad_()
+            self.rates.keep_only(self.net_g, self.options.layers)
             self.optimizers.append(torch.optim.Adam(self.rates.parameters(), self.options.rates_lr))
             self.schedulers.append(scheduler_for(self.optimizers[-1], opt["train"]))
+
+    @classmethod
+    def check_network(cls, opt: dict[str, Any], network: nn.Module) -> None:
+        with under("train.layers"):
+            LearnedRates(network).keep_only(network, build(MetaSgdTraining, opt["train"]).layers)
 
 
 def _inner_settings(opt: dict[str, Any]) -> AdaptSettings:

@@ -36,8 +36,8 @@ def check_options(opt: Options, anchors: set[str], training: bool) -> None:
     _check_run(opt, training)
     for key in (key for key in opt if str(key).startswith("network_")):
         with under(key):
-            network, settings = split_type(opt[key], registered("ARCH"))
-            opt[key] = {"type": _type_name(opt[key])} | arguments_for(network, settings, typed=is_ours(network))
+            kind, settings = split_type(opt[key], registered("ARCH"))
+            opt[key] = {"type": _type_name(opt[key])} | arguments_for(kind, settings, typed=is_ours(kind))
     with under("path"):
         _check_paths(opt["path"])
     check_stock_parts(opt, training)
@@ -47,16 +47,18 @@ def check_options(opt: Options, anchors: set[str], training: bool) -> None:
     if ours:
         model.check(opt, training)  # type: ignore[attr-defined]
     if "network_g" in opt:
-        _check_network(opt, ours)
+        network = _check_network(opt, ours)
+        if ours and training:
+            model.check_network(opt, network)  # type: ignore[attr-defined]
     if ours and training and opt["datasets"]["train"]["type"] == NoisyImageDataset.__name__:
         model.check_data(opt, NoisyImageDataset(opt["datasets"]["train"]))  # type: ignore[attr-defined]
 
 
-def _check_network(opt: Options, our_model: bool) -> None:
+def _check_network(opt: Options, our_model: bool) -> torch.nn.Module | None:
     """Now, because BasicSR sets an earlier run of this name aside before it builds the network."""
     kind, settings = split_type(opt["network_g"], registered("ARCH"))
     if not (our_model or is_ours(kind)):
-        return
+        return None
     with under("network_g"):
         network, paths = construct(kind, settings), opt["path"]
     if source := paths.get("pretrain_network_g"):
@@ -69,6 +71,7 @@ def _check_network(opt: Options, our_model: bool) -> None:
                 with under(f"datasets.{key}.channels"):
                     given = dataset["channels"] = dataset.get("channels") or network.channels[0]
                     require(given in network.channels, f"must be network_g.num_in_ch, {network.channels[0]}.")
+    return network
 
 
 def _type_name(block: Any) -> str:

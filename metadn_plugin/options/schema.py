@@ -87,6 +87,7 @@ class PreTraining(Training):
 class MetaTraining(Training):
     images_per_task: Count = 1
     inner: Block | None = None
+    blind: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,6 +98,7 @@ class MamlTraining(MetaTraining):
 @dataclass(frozen=True, kw_only=True)
 class MetaSgdTraining(MamlTraining):
     rates_lr: Annotated[float, Field(gt=0)] = 0.03
+    layers: Annotated[tuple[str, ...], Field(min_length=1)] = ("*",)
 
 
 @dataclass(frozen=True, kw_only=True)
