@@ -89,6 +89,10 @@ def test_rates_alone_are_learned_for_some_layers_from_measured_noise_of_any_kind
     assert metadn("export", "experiments/run/models/net_g_latest.pth", "-o", "rates.safetensors")[0] == 0
     teacher, start = load_networks("rates.safetensors")
     assert teacher is start
+    for load in (True, False):
+        train(options("MetaReptileModel", "rates.safetensors", name=f"then_{load}", load_rates=load))
+        after = saved(f"then_{load}")
+        assert ("rates" in after) == after["params"]["model.0.weight"].equal(start.model[0].weight) == load
     opt["train"]["layers"] = ["model.2.wieght"]
     assert "train.layers: 'model.2.wieght' matches no parameter. Did you mean" in train(opt, succeeds=False)
 

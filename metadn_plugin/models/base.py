@@ -112,7 +112,7 @@ class DenoiserModel(BaseModel):
     def _load_rates(self, paths: dict[str, Any]) -> LearnedRates | None:
         """Rates belong to the weights that they were learned with: not to a part of them, nor to retrained ones."""
         whole = self.states.get(checkpoints.START, {}).keys() == self.net_g.state_dict().keys()
-        if not whole or (self.is_train and not self.adapts):
+        if not (whole and self.opt.get("load_rates", True)) or (self.is_train and not self.adapts):
             return None
         return checkpoints.rates_in(self.states, self.net_g, paths["pretrain_network_g"])
 

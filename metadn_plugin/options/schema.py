@@ -111,6 +111,7 @@ class ModelOptions:
     num_gpu: Size | Literal["auto"] = "auto"
     manual_seed: Size | None = None
     path: Paths = Paths()
+    load_rates: bool = True
     adapt: AdaptSettings | None = None
     val: Validation | None = None
     train: Any = None
