@@ -9,7 +9,9 @@ datasets:
     name: photos_and_generated
     type: NoisyImageDataset
     dataroot_gt: datasets/CBSD432
-    generated_share: 0.5
+    # Mostly new images: there is little left to learn from those of pre-training.
+    generated_share: 0.9
+    generated_count: 100000
     grey_share: 0.25
     gt_size: 192
     batch_size_per_gpu: 2
@@ -39,14 +41,14 @@ path:
   pretrain_network_g: builtin:default
 
 train:
-  total_iter: 80
+  total_iter: 100
   blind: true
-  inner: {steps: 30}
+  inner: {steps: 20}
   layers: [decoders.*.first.weight]
-  rates_lr: 0.12
+  rates_lr: 0.15
   optim_g: {type: SGD, lr: 0}  # the weights stay as they are
   scheduler: {type: LinearDecay, hold: 0.3}
 
 logger:
   print_freq: 10
-  save_checkpoint_freq: 40
+  save_checkpoint_freq: 25
