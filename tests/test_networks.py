@@ -12,6 +12,10 @@ from support import SHARED, as_tensor, assert_same, load_networks, needs_shared,
 
 from metadn_plugin import MetadnError, denoise
 from metadn_plugin.archs import RDN, DnCNN, MetaRIDNet, MetaUNet
+from metadn_plugin.archs.base import mirror_padded
+from metadn_plugin.core.fitting import Fitted
+from metadn_plugin.core.noise import Noise
+from metadn_plugin.core.randomness import Dice
 from metadn_plugin.weight_names import SHIPPED
 
 DEFAULT = load_networks("builtin:default")[0]
@@ -106,3 +110,20 @@ def test_a_clean_photograph_comes_back():
 
 def test_shipped_weights_are_small():
     assert 0 < sum(path.stat().st_size for path in SHIPPED.iterdir()) < 25e6
+
+
+@pytest.mark.parametrize("side", [57, 60, 63])
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_padding_leaves_the_last_rows_and_columns_as_clean_as_the_first(side, wrapped):
+    noisy = Noise(sigma=40).add_to(torch.full((4, 3, side, side), 0.5), Dice(0))
+    fitted = Fitted(DEFAULT, noisy)
+    fitted.multiple = 32 if wrapped else 1
+    errors = (fitted(noisy) - 0.5).square()
+    assert errors[..., -1, :].mean() + errors[..., -1].mean() < 3 * (errors[..., 0, :].mean() + errors[..., 0].mean())
+
+
+@given(st.integers(1, 9), st.integers(1, 9), st.integers(0, 12), st.integers(0, 12))
+def test_mirror_padding_takes_any_size(height, width, bottom, right):
+    images = torch.arange(2.0 * height * width).view(1, 2, height, width)
+    expected = np.pad(images, ((0, 0), (0, 0), (0, bottom), (0, right)), "reflect")
+    assert np.array_equal(mirror_padded(images, bottom, right), expected)

@@ -4,7 +4,10 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 State = Mapping[str, Tensor]
 
@@ -31,6 +34,15 @@ def zeroed(layer: nn.Conv2d) -> nn.Conv2d:
     for parameter in layer.parameters():
         nn.init.zeros_(parameter)
     return layer
+
+
+def mirror_padded(images: Tensor, bottom: int, right: int) -> Tensor:
+    """Repeating the last row would draw its noise out into streaks, which a denoiser keeps as detail."""
+    height, width = images.shape[-2:]
+    if bottom < height and right < width:
+        return F.pad(images, (0, right, 0, bottom), mode="reflect") if bottom or right else images
+    rows, columns = np.pad(np.arange(height), (0, bottom), "reflect"), np.pad(np.arange(width), (0, right), "reflect")
+    return images[..., torch.from_numpy(rows)[:, None], torch.from_numpy(columns)]
 
 
 def count_keys(state: State, pattern: str) -> int:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from metadn_plugin.archs.base import Network, State, conv, count_keys, zeroed
+from metadn_plugin.archs.base import Network, State, conv, count_keys, mirror_padded, zeroed
 from metadn_plugin.errors import require
 
 CELL, WINDOW = 8, 5  # local statistics are taken over 5 x 5 cells of 8 x 8 pixels
@@ -49,9 +49,7 @@ class MetaUNet(Network):
 
     def forward(self, noisy: Tensor) -> Tensor:
         height, width = noisy.shape[-2:]
-        padding = (0, -width % self.stride, 0, -height % self.stride)
-        padded = F.pad(noisy, padding, mode="replicate") if any(padding) else noisy
-        inputs, unit = _normalised(padded)
+        inputs, unit = _normalised(mirror_padded(noisy, -height % self.stride, -width % self.stride))
         features = self.encoders[0](self.head(inputs))
         skips = []
         for level, down in enumerate(self.downs):

@@ -2,9 +2,8 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
-from metadn_plugin.archs.base import Network
+from metadn_plugin.archs.base import Network, mirror_padded
 from metadn_plugin.errors import MetadnError
 
 SMALLEST_SIDE = 32
@@ -36,8 +35,7 @@ class Fitted(nn.Module):
         bottom, right = (
             -(-max(side, self.smallest) // self.multiple) * self.multiple - side for side in (height, width)
         )
-        if bottom or right:
-            images = F.pad(images, (0, right, 0, bottom), mode="replicate")
+        images = mirror_padded(images, bottom, right)
         # A copy, because some networks change their input in place.
         output = self.network(images.clone(memory_format=self.layout))[..., :height, :width].float()
         return output if channels == self.channels else output.mean(1).view(count, channels, height, width)
