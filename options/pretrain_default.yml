@@ -11,7 +11,7 @@ datasets:
     dataroot_gt: datasets/CBSD432
     generated_share: 0.25
     generated_count: 4000
-    grey_share: 0.33
+    grey_share: 0.38
     cache_mb: 1024
     gt_size: 96
     batch_size_per_gpu: 14
@@ -20,7 +20,7 @@ datasets:
     noise:
       # White Gaussian: as in the literature, as saved in a file, very strong, weak, and none
       - {weight: 44, sigma: {log: [10, 58]}}
-      - {weight: 7, sigma: [3, 56], image_scale: [0.55, 0.95]}
+      - {weight: 11, sigma: [3, 56], image_scale: [0.5, 0.95]}
       - {weight: 9, sigma: [3, 60], clip: true, bits: 8}
       - {weight: 2, sigma: [56, 85]}
       - {weight: 4, sigma: {log: [0.5, 10]}}
@@ -72,6 +72,7 @@ datasets:
       # Resized or compressed afterwards
       - {weight: 3, sigma: {log: [2, 30]}, zoom: [1, 1.8], blur: [0, 0.7], chroma_blur: [0, 1.5], chroma: [0.3, 1.4], clip: true, bits: 8, image_scale: [1.3, 2.5]}
       - {weight: 2, sigma: {log: [3, 35]}, clip: true, jpeg: [60, 98], jpeg_cropped: true, image_scale: [1, 2]}
+      - {weight: 4.5, sigma: {log: [3, 45]}, blur: [0.35, 0.9], chroma: [0.8, 1.3], image_scale: [1, 1.3]}
       # Sensor defects
       - weight: 2
         sigma: [3, 25]
