@@ -31,6 +31,8 @@ datasets:
       - {weight: 3, photons: {log: [1, 15]}, image_scale: [1, 4]}
       # A microscope
       - {weight: 7, photons: {log: [8, 1000]}, sigma: [0, 6], blur: [0, 0.8], mottle: [0, 0.15], clip: true, bits: 8, image_scale: [1.3, 4]}
+      # One with a colour sensor
+      - {weight: 8, photons: {log: [8, 500]}, sigma: [0, 8], demosaic: true, blur: [0, 0.55], mottle: [0, 0.4], clip: true, bits: 8, image_scale: [1.8, 5]}
       # A colour camera, developed from raw
       - &camera
         weight: 8

@@ -58,6 +58,11 @@ def test_cropping_moves_the_jpeg_grid(cropped):
     assert (seams == {7}) != cropped
 
 
+def test_a_grey_image_gets_the_brightness_of_demosaiced_noise():
+    noise = Noise(sigma=20, demosaic=True).add_to(torch.zeros(1, 1, 128, 128), Dice(0))[0, 0]
+    assert correlation(noise[1:], noise[:-1]) > 0.25
+
+
 def test_demosaicing_draws_its_phase_and_its_method():
     def levels(seed):
         noise = grain(seed=seed, sigma=20, demosaic=True)

@@ -136,6 +136,16 @@ def test_a_real_photograph():
     assert psnr(denoise(noisy), clean) > psnr(noisy, clean) + 7
 
 
+@needs_shared
+def test_every_microscope_frame_is_cleaned():
+    """Half are the brightness of a colour sensor, whose coarse noise is easily taken for texture."""
+    gains = []
+    for file in sorted((SHARED / "real/FMD/noisy").iterdir()):
+        noisy, clean = (np.array(Image.open(SHARED / "real/FMD" / kind / file.name)) for kind in ("noisy", "clean"))
+        gains.append(psnr(denoise(noisy, steps=0), clean) - psnr(noisy, clean))
+    assert min(gains) > 3 and np.mean(gains) > 6.5
+
+
 def test_adapting_keeps_the_correction_for_skewed_noise_and_the_mean_of_linear_noise():
     clean, night = soft() // 2 + 60, replace(CAMERA, photons=25, sigma=6, skewed=True)
     noisy = shot(clean, night)

@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from metadn_plugin.core.randomness import Dice
+from metadn_plugin.core.strength import luma
 
 ALONG_A_LINE = (-0.25, 0.5, 0.5, 0.5, -0.25)  # Hamilton and Adams: the two greens, and the other colour's curvature
 
@@ -13,7 +14,10 @@ def demosaic(grain: Tensor, dice: Dice) -> Tensor:
     """Keep one colour a pixel, then interpolate green and the differences from it.
 
     The Bayer pattern's phase and the way to green are drawn: a network that saw one of each knows no other's noise.
+    A grey image is the brightness of a colour sensor's.
     """
+    if grain.shape[1] == 1:
+        return luma(demosaic(grain.expand(-1, 3, -1, -1), dice))
     sites, down, across = torch.zeros_like(grain[:1]), dice.randrange(2), dice.randrange(2)
     for colour, row, column in ((0, 0, 0), (1, 0, 1), (1, 1, 0), (2, 1, 1)):
         sites[:, colour, row ^ down :: 2, column ^ across :: 2] = 1

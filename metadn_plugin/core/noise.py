@@ -141,7 +141,7 @@ class Noise:
         return (power - black) / (white - black), self.gamma * power / lifted / (white - black)
 
     def _correlate(self, grain: Tensor, dice: Dice) -> Tensor:
-        if self.demosaic and grain.shape[1] == 3 and min(grain.shape[-2:]) > 1:
+        if self.demosaic and grain.shape[1] in (1, 3) and min(grain.shape[-2:]) > 1:
             grain = demosaic(grain, dice)
         if (self.zoom, self.blur, self.chroma_blur, self.chroma, self.mottle) == (1, 0, 0, 1, 0):
             return grain
