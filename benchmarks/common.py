@@ -16,6 +16,8 @@ import yaml
 from PIL import Image
 from scipy import stats
 
+from metadn_plugin.options.loading import parse_yaml
+
 ROOT = Path(__file__).resolve().parents[1]
 DATA = Path(os.environ.get("METADN_DATA", ROOT.parent / "shared" / "data"))
 DNCNN = DATA / "weights" / "dncnn_color_blind.pth"
@@ -61,7 +63,7 @@ def recorded(name: str, measure: Callable[[], object]):
 
 def option_file(stem: str, name: str) -> dict:
     """One of options/, for a run of this name on CBSD432 in one process, with no validation."""
-    options = yaml.safe_load((ROOT / "options" / f"{stem}.yml").read_text()) | {"name": name}
+    options = parse_yaml((ROOT / "options" / f"{stem}.yml").read_text(), stem)[0] | {"name": name}
     data = options["datasets"]["train"] | {"num_worker_per_gpu": 0}
     data |= {"dataroot_gt": str(DATA / "train" / "CBSD432")} if "dataroot_gt" in data else {}
     return {key: value for key, value in options.items() if key != "val"} | {"datasets": {"train": data}}

@@ -17,9 +17,10 @@ from metadn_plugin.evaluation import psnr, to_bytes
 NOISE = Noise(sigma=25)
 
 
-def noisy_crops(name: str, side: int, noise: Noise = NOISE) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
-    """Noisy and clean, from the middle of each image."""
-    for seed, path in enumerate(sorted((DATA / "test" / name).iterdir())[4::5][:10]):
+def noisy_crops(name: str, side: int, noise: Noise = NOISE, tuning=False) -> Iterator[tuple[torch.Tensor, ...]]:
+    """Noisy and clean, from the middle of each image. `tuning` takes five other images, to choose settings on."""
+    paths = sorted((DATA / "test" / name).iterdir())
+    for seed, path in enumerate(paths[2::5][:5] if tuning else paths[4::5][:10]):
         clean = middle(torch.tensor(read(path)).permute(2, 0, 1)[None] / 255, side)
         yield noise.add_to(clean, Dice(seed)).to(pick_device()), clean
 
@@ -33,10 +34,10 @@ def score(result: torch.Tensor, clean: torch.Tensor) -> float:
     return psnr(to_bytes(result) / 255, to_bytes(clean) / 255)
 
 
-def adapted_scores(denoiser: Denoiser, side: int, settings: AdaptSettings, views: int = 1) -> np.ndarray:
+def adapted_scores(denoiser: Denoiser, side: int, settings: AdaptSettings, views: int = 1, tuning=False) -> np.ndarray:
     """On Urban50, with the noise given."""
     scores = []
-    for noisy, clean in noisy_crops("Urban50", side):
+    for noisy, clean in noisy_crops("Urban50", side, tuning=tuning):
         network = LastPass(denoiser.adapted_to(noisy, [NOISE], settings), noisy, views, None)
         scores.append(score(denoiser.run(network, noisy, settings), clean))
     return np.array(scores)

@@ -20,116 +20,130 @@ from metadn_plugin.core.inner_optimizer import InnerOptimizer, plain_sizes
 from metadn_plugin.core.noise import Noise
 from metadn_plugin.core.objectives import Noise2Void, Renoise
 from metadn_plugin.core.randomness import Dice
-from metadn_plugin.core.runtime import autocast, reused_heap
+from metadn_plugin.core.runtime import reused_heap
 from metadn_plugin.opening import open_denoiser
 
-SETS, SIGMAS, SIDE = ("Urban50", "CBSD68"), (10, 20, 30, 40), 96
-RATES = {"dncnn": 3e-6, "rdn": 1e-4, "ridnet": 3e-5}  # the paper gives none
-OUTER_STEPS, INNER_STEPS, PATCHES, EPSILON = 30, 16, 4, 0.3
+NETWORKS, SETS, SIGMAS, SIDE = ("dncnn", "rdn", "ridnet"), ("Urban50", "CBSD68"), (10, 20, 30, 40), 256
+RATES = (1e-6, 3e-6, 1e-5, 3e-5, 1e-4, 3e-4)  # the paper gives none
+OUTER_STEPS, INNER_STEPS, PATCHES, EPSILON = 30, 64, 16, 0.3
 KNOWN = Renoise(scale=0.8, scale_spread=0.1)
 BLIND = replace(KNOWN, sigma_range=(0, 50))
 
 
-@functools.cache
 def pretrained(network: str) -> Path | str:
     if network != "ridnet":
         return {"dncnn": DNCNN, "rdn": "builtin:rdn"}[network]
     options = option_file("pretrain_rdn", "paper-pretrain-ridnet") | {"network_g": {"type": "MetaRIDNet"}}
-    options["datasets"]["train"] |= {"gt_size": 32, "noise": {"sigma": [0, 50]}}
-    options["train"]["total_iter"] = 800
+    options["datasets"]["train"]["noise"] = {"sigma": [0, 50]}
+    options["train"]["total_iter"] = 4000
+    options["train"]["optim_g"]["lr"] = 0.004
     return train(options)[0]
+
+
+def best_rate(network: str) -> float:
+    """For the mean of the gains after 5 and 20 steps from the pre-trained weights, on other images."""
+
+    def tried() -> list[float]:
+        return [gains(pretrained(network), KNOWN, [5, 20], lr, tuning=True)[1:].mean() for lr in RATES]
+
+    return RATES[np.argmax(recorded(f"paper-rates-{network}", tried))]
 
 
 def meta_trained(network: str) -> Path:
     options, images = option_file(f"div2k/meta_{network}", f"paper-meta-{network}"), INNER_STEPS * PATCHES
-    options["path"] = {"pretrain_network_g": str(pretrained(network))}
+    options |= {"path": {"pretrain_network_g": str(pretrained(network))}, "load_rates": False}
     options["network_g"].pop("batch_norm", None)  # the published file has it merged into the convolutions
-    options["datasets"]["train"] |= {"gt_size": 40, "batch_size_per_gpu": images}
+    options["datasets"]["train"]["batch_size_per_gpu"] = images
+    options["adapt"] |= {"lr": best_rate(network), "precision": "float32"}
     options["train"] |= {"total_iter": OUTER_STEPS, "images_per_task": images}
     options["train"]["optim_g"]["lr"] = EPSILON
-    options["train"]["inner"] |= {"steps": INNER_STEPS, "patches": PATCHES, "lr": RATES[network]}
-    options["logger"]["save_checkpoint_freq"] = OUTER_STEPS // 3
+    options["train"]["inner"] |= {"steps": INNER_STEPS, "patches": PATCHES}
+    options["logger"]["save_checkpoint_freq"] = 5
     return train(options)[0]
 
 
-def gains(weights, objective, stops, images="Urban50", sigma=20, lr=RATES["dncnn"], side=SIDE, seen=0, scored=0):
+def gains(weights, objective, stops, lr, images="Urban50", sigma=20, seen=SIDE, scored=SIDE, tuning=False):
     """Algorithm 2 on each crop: a row of the teacher's PSNR, then a row of gains over it for each of `stops`."""
     denoiser, noise, columns = open_denoiser(weights), Noise(sigma=sigma), []
-    for noisy, clean in noisy_crops(images, side, noise):
-        noisy, dice = middle(noisy, seen or side).contiguous(memory_format=torch.channels_last), Dice(len(columns) + 99)
+    for noisy, clean in noisy_crops(images, SIDE, noise, tuning):
+        noisy, dice = middle(noisy, seen).contiguous(memory_format=torch.channels_last), Dice(len(columns) + 99)
         optimizer = InnerOptimizer(denoiser.start, plain_sizes(denoiser.start))
         with torch.no_grad():
             results = [denoiser.teacher(noisy)]
         scene = Batch(noisy, [noise], estimate=results[0])
         for stop in stops:
             while optimizer.count < stop:
-                with autocast(denoiser.device, "auto"):
-                    loss = objective(using(denoiser.start, optimizer.weights), scene, dice)
-                optimizer.step(loss, lr)
+                optimizer.step(objective(using(denoiser.start, optimizer.weights), scene, dice), lr)
             with torch.no_grad():
                 results.append(using(denoiser.start, optimizer.weights)(noisy))
-        frozen, *adapted = (score(middle(result, scored or side), middle(clean, scored or side)) for result in results)
+        frozen, *adapted = (score(middle(result, scored), middle(clean, scored)) for result in results)
         columns.append([frozen, *np.subtract(adapted, frozen)])
     return np.array(columns).T
 
 
-def table() -> dict:
+def table(networks=NETWORKS) -> None:
     def column(network: str, images: str, sigma: int) -> list:
         plain, meta = pretrained(network), meta_trained(network)
         runs = ((plain, BLIND, [5]), (meta, KNOWN, [5]), (meta, BLIND, [5, 10, 15, 20]))
-        first, *others = (gains(*run, images, sigma, RATES[network]) for run in runs)
+        first, *others = (gains(*run, best_rate(network), images, sigma) for run in runs)
         return np.concatenate([first, *(rows[1:] for rows in others)]).tolist()
 
-    for network in RATES:
+    for network in networks:
+        print(f"{network}, at a rate of {best_rate(network):g}")
         for images in SETS:
             for sigma in SIGMAS:
                 case = (network, images, sigma)
                 frozen, *rows = recorded("paper-{}-{}-{}".format(*case), functools.partial(column, *case))
                 print(*case, f"{np.mean(frozen):.2f}", *map(interval, rows), sep=" | ", flush=True)
-    return {}
+
+
+def dncnn_gains(weights, objective, stops, **case) -> list:
+    return gains(weights, objective, stops, best_rate("dncnn"), **case)[1:].tolist()
 
 
 def losses() -> dict:
-    l1 = replace(KNOWN, distance="l1")
-    for name, objective in (("L2", KNOWN), ("L1", l1), ("Noise2Void", Noise2Void())):
-        print(f"{name}, 20 steps at sigma 40:", interval(gains(DNCNN, objective, [20], sigma=40)[1]), flush=True)
-    return {}
+    objectives, stops = {"L2": KNOWN, "L1": replace(KNOWN, distance="l1"), "Noise2Void": Noise2Void()}, [5, 10, 20, 50]
+    rows = {name: dncnn_gains(DNCNN, objective, stops, sigma=40) for name, objective in objectives.items()}
+    return {name: dict(zip(stops, rows[name], strict=True)) for name in rows}
 
 
 def steps() -> dict:
     stops = [1, 2, 5, 10, 20, 50, 100, 200]
-    return {images: dict(zip(stops, gains(DNCNN, KNOWN, stops, images)[1:], strict=True)) for images in SETS}
+    return {images: dict(zip(stops, dncnn_gains(DNCNN, KNOWN, stops, images=images), strict=True)) for images in SETS}
 
 
 def scale() -> dict:
-    weights = meta_trained("dncnn")
-    return {"Urban50": {factor: gains(weights, Renoise(scale=factor), [20])[1] for factor in (0.4, 0.6, 0.8, 1.0, 1.2)}}
+    weights, factors = meta_trained("dncnn"), (0.4, 0.6, 0.8, 1.0, 1.2)
+    return {"Urban50": {factor: dncnn_gains(weights, Renoise(scale=factor), [20])[0] for factor in factors}}
 
 
 def crop() -> dict:
-    adapt = functools.partial(gains, meta_trained("dncnn"), KNOWN, [20], side=128, scored=48)
-    return {"Urban50": {side: adapt(seen=side)[1] for side in (64, 96, 128)}}
+    adapt = functools.partial(dncnn_gains, meta_trained("dncnn"), KNOWN, [20], scored=48)
+    return {"Urban50": {side: adapt(seen=side)[0] for side in (64, 128, 256)}}
 
 
 def meta_time() -> dict:
-    files = {0: DNCNN} | {n: meta_trained("dncnn").with_name(f"net_g_{n}.pth") for n in (10, 20, OUTER_STEPS)}
-    rows = {outer: gains(file, KNOWN, [0, 5, 20])[1:] for outer, file in files.items()}
+    files = {0: DNCNN} | {n: meta_trained("dncnn").with_name(f"net_g_{n}.pth") for n in (5, 10, 20, OUTER_STEPS)}
+    rows = {outer: dncnn_gains(file, KNOWN, [0, 5, 20]) for outer, file in files.items()}
     return {f"{n} steps": {outer: rows[outer][index] for outer in rows} for index, n in enumerate((0, 5, 20))}
 
 
-def plot(name: str, curves: dict) -> None:
-    figure, axes = pyplot.subplots(figsize=(4, 2.8), layout="constrained")
+def plot(name: str, axis: str, curves: dict) -> None:
+    figure, axes = pyplot.subplots(figsize=(3.6, 2.6), layout="constrained")
     for label, points in curves.items():
         print(f"{name}, {label}:", "; ".join(f"{x}: {interval(values)}" for x, values in points.items()), flush=True)
-        axes.plot(list(points), [values.mean() for values in points.values()], "o-", label=label)
-    names = {"crop": "side of the crop", "meta_time": "outer steps"}
-    axes.set(xlabel=names.get(name, name), ylabel="gain, dB", xscale="log" if name == "steps" else "linear")
+        axes.plot([float(x) for x in points], [np.mean(values) for values in points.values()], "o-", label=label)
+    axes.set(xlabel=axis, ylabel="gain, dB", xscale="log" if name == "steps" else "linear")
     axes.legend()
     figure.savefig(ROOT / "docs" / "plots" / f"paper-{name}.png")
 
 
+CURVES = {losses: "steps", steps: "steps", scale: "scale", crop: "side of the crop", meta_time: "outer steps"}
+
 if __name__ == "__main__":
     with reused_heap():
-        for experiment in (table, losses, steps, scale, crop, meta_time):
-            if (experiment.__name__ in sys.argv[1:] or not sys.argv[1:]) and (curves := experiment()):
-                plot(experiment.__name__, curves)
+        if "table" in sys.argv[1:] or not sys.argv[1:]:
+            table()
+        for experiment, axis in CURVES.items():
+            if (name := experiment.__name__) in sys.argv[1:] or not sys.argv[1:]:
+                plot(name, axis, recorded(f"paper-{name}", experiment))
