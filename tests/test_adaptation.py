@@ -224,6 +224,17 @@ def test_the_guard_judges_exactly_the_pixels_that_it_holds_out(height, width, co
     assert len(judged) <= max(2, numbered.numel() / 4)
 
 
+@pytest.mark.parametrize("padding", ["replicate", "zeros"])
+def test_the_guard_refuses_a_network_that_is_better_inside_but_draws_a_line_along_the_edge(padding):
+    noise = Noise(sigma=25)
+    noisy = noise.add_to(torch.full((1, 1, 768, 768), 2.0), Dice(0))
+    smoother = nn.Conv2d(1, 1, 3, padding=1, bias=False, padding_mode=padding)
+    nn.init.constant_(smoother.weight, 1 / 9)
+    guard, old, new = Guard(Batch(noisy, [noise]), Dice(1)), Fitted(nn.Identity(), noisy), Fitted(smoother, noisy)
+    assert guard.gains(old, new).mean() > 0
+    assert guard.prefers(new, old) == (padding == "replicate")
+
+
 def test_a_network_that_rounding_upsets_takes_shorter_steps_in_float32():
     """Its two large weights nearly cancel, as after batch norm has been folded in."""
     touchy, images = (

@@ -60,7 +60,7 @@ class Denoiser:
         if not share and self.start is self.teacher:
             return self.teacher
         chosen = adapted if share == 1 else copy_with(start, weights, share)
-        return chosen.network if guard.gains(teacher, chosen).mean() > 0 else self.teacher
+        return chosen.network if guard.prefers(chosen, teacher) else self.teacher
 
     def prepare(
         self, start: Fitted, noisy: Tensor, noises: Sequence[Noise], settings: AdaptSettings, dice: Dice

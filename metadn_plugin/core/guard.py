@@ -19,6 +19,7 @@ CELLS, MOST_HELD_OUT = 20, 1 / 6
 SMALLEST_CELL, LARGEST_CELL = 12, 48
 SIDE = 64  # of the patch around a cell. Its rim sees padding, which adaptation learns but the whole image hardly has.
 DOUBT = 1.25  # standard errors within which evidence counts for nothing. Beyond them it soon counts in full.
+RIM, RIM_WEIGHT = 2, 0.1  # a line along the edge shows more than its few pixels would count
 SMALL_CELL = 28  # below this the doubt grows, since a standard error is then many tenths of a decibel
 
 
@@ -48,6 +49,13 @@ class Guard:
     def gains(self, old: Fitted, new: Fitted) -> Tensor:
         """By how much `new` lowers the squared error in each cell."""
         return self._by_cell(self._judge(old)[0] - self._judge(new)[0])
+
+    def prefers(self, new: Fitted, old: Fitted) -> bool:
+        """Weights between two good sets can break where the network sees padding, which few cells do."""
+        gains = self._judge(old)[0] - self._judge(new)[0]
+        rim = torch.ones_like(gains, dtype=torch.bool)
+        rim[..., RIM:-RIM, RIM:-RIM] = False
+        return bool(self._by_cell(gains).mean() + RIM_WEIGHT * gains[rim].mean().clamp(max=0) > 0)
 
     def safe_share(self, start: Fitted, adapted: Fitted) -> float:
         """How far to go towards `adapted`. A share s lowers the error by 2 s pull - s^2 change."""
