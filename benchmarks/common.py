@@ -77,6 +77,11 @@ def train(options: dict) -> tuple[Path, float]:
     return WORK / "experiments" / name / "models" / "net_g_latest.pth", minutes
 
 
+def frozen_psnr(weights: object, name: str, noise: str, limit: str = "100") -> float:
+    flags = ["--noise", noise, "--weights", weights, "--steps", 0, "--limit", limit]
+    return float(run(BIN / "metadn", "evaluate", DATA / "test" / name, *flags)[2].splitlines()[-1].split()[2])
+
+
 def read(path: Path) -> np.ndarray:
     return np.asarray(Image.open(path).convert("RGB"))
 

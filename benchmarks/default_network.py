@@ -9,7 +9,7 @@ import sys
 import time
 
 import torch
-from common import BIN, DATA, DNCNN, run
+from common import DNCNN, frozen_psnr
 
 from metadn_plugin.core.runtime import reused_heap
 from metadn_plugin.opening import open_denoiser
@@ -22,11 +22,6 @@ CASES = [
     ("CBSD68", "{photons: 30}"),
     ("CBSD68", "{sigma: 0}"),
 ]
-
-
-def frozen_psnr(weights: object, name: str, noise: str, limit: str) -> float:
-    flags = ["--noise", noise, "--weights", weights, "--steps", 0, "--limit", limit]
-    return float(run(BIN / "metadn", "evaluate", DATA / "test" / name, *flags)[2].splitlines()[-1].split()[2])
 
 
 def seconds_per_pass(weights: str) -> float:

@@ -1,6 +1,6 @@
 """The paper's experiments at a small scale, with its Algorithms 1 and 2. docs/paper.md has the results.
 
-python benchmarks/paper_experiments.py [table] [losses] [steps] [scale] [crop] [meta_time]   # default: all
+python benchmarks/paper_experiments.py [table] [frozen] [losses] [steps] [scale] [crop] [meta_time]   # or all
 """
 
 import functools
@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from common import DNCNN, ROOT, interval, option_file, recorded, train
+from common import DNCNN, ROOT, frozen_psnr, interval, option_file, recorded, train
 from crops import middle, noisy_crops, score
 from matplotlib import pyplot
 
@@ -76,8 +76,8 @@ def gains(weights, objective, stops, lr, images="Urban50", sigma=20, seen=SIDE, 
                 optimizer.step(objective(using(denoiser.start, optimizer.weights), scene, dice), lr)
             with torch.no_grad():
                 results.append(using(denoiser.start, optimizer.weights)(noisy))
-        frozen, *adapted = (score(middle(result, scored), middle(clean, scored)) for result in results)
-        columns.append([frozen, *np.subtract(adapted, frozen)])
+        before, *adapted = (score(middle(result, scored), middle(clean, scored)) for result in results)
+        columns.append([before, *np.subtract(adapted, before)])
     return np.array(columns).T
 
 
@@ -93,8 +93,15 @@ def table(networks=NETWORKS) -> None:
         for images in SETS:
             for sigma in SIGMAS:
                 case = (network, images, sigma)
-                frozen, *rows = recorded("paper-{}-{}-{}".format(*case), functools.partial(column, *case))
-                print(*case, f"{np.mean(frozen):.2f}", *map(interval, rows), sep=" | ", flush=True)
+                before, *rows = recorded("paper-{}-{}-{}".format(*case), functools.partial(column, *case))
+                print(*case, f"{np.mean(before):.2f}", *map(interval, rows), sep=" | ", flush=True)
+
+
+def frozen() -> None:
+    """On a whole set, which the published figures can be set beside."""
+    for network in NETWORKS:
+        whole = functools.partial(frozen_psnr, pretrained(network), "CBSD68", "{sigma: 20}")
+        print(f"{network}, all of CBSD68 at sigma 20: {recorded(f'paper-frozen-{network}', whole):.2f} dB", flush=True)
 
 
 def dncnn_gains(weights, objective, stops, **case) -> list:
@@ -142,8 +149,10 @@ CURVES = {losses: "steps", steps: "steps", scale: "scale", crop: "side of the cr
 
 if __name__ == "__main__":
     with reused_heap():
-        if "table" in sys.argv[1:] or not sys.argv[1:]:
-            table()
-        for experiment, axis in CURVES.items():
-            if (name := experiment.__name__) in sys.argv[1:] or not sys.argv[1:]:
-                plot(name, axis, recorded(f"paper-{name}", experiment))
+        for experiment in (table, frozen, *CURVES):
+            if (name := experiment.__name__) not in (sys.argv[1:] or [name]):
+                continue
+            if experiment in CURVES:
+                plot(name, CURVES[experiment], recorded(f"paper-{name}", experiment))
+            else:
+                experiment()
