@@ -34,10 +34,10 @@ def score(result: torch.Tensor, clean: torch.Tensor) -> float:
     return psnr(to_bytes(result) / 255, to_bytes(clean) / 255)
 
 
-def adapted_scores(denoiser: Denoiser, side: int, settings: AdaptSettings, views: int = 1, tuning=False) -> np.ndarray:
+def adapted_scores(denoiser: Denoiser, side: int, settings: AdaptSettings, views: int = 1) -> np.ndarray:
     """On Urban50, with the noise given."""
     scores = []
-    for noisy, clean in noisy_crops("Urban50", side, tuning=tuning):
+    for noisy, clean in noisy_crops("Urban50", side):
         network = LastPass(denoiser.adapted_to(noisy, [NOISE], settings), noisy, views, None)
         scores.append(score(denoiser.run(network, noisy, settings), clean))
     return np.array(scores)

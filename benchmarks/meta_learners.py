@@ -1,6 +1,6 @@
 """Each meta-learner against ordinary training for the same CPU time, from the default network, over three seeds.
 
-python benchmarks/meta_learners.py   # about two CPU hours with bfloat16; finished runs are not repeated
+python benchmarks/meta_learners.py   # about 90 CPU minutes in float32; finished runs are not repeated
 
 Every layer adapts. Scores are on crops of ten Urban50 images at sigma 25, at each run's better inner rate.
 """
@@ -17,18 +17,18 @@ from metadn_plugin.core.adaptation import AdaptSettings
 from metadn_plugin.core.runtime import reused_heap
 from metadn_plugin.opening import open_denoiser
 
-SIDE, SEEDS, INNER_RATES = 256, (0, 1, 2), (2e-3, 5e-3)
+SIDE, SEEDS, INNER_RATES = 160, (0, 1, 2), (2e-3, 5e-3)
 REPTILE, ADAM = {"optim_g": {"type": "SGD", "lr": 0.1}}, {"optim_g": {"type": "Adam", "lr": 2e-5}}
 ORDINARY = ADAM | {"objective": {"type": "Supervised", "distance": "log_mse"}, "warmup_iter": 10}
 PAPER = {"images_per_task": 10, "inner": {"steps": 5, "objective": {"type": "Renoise", "scale": 1}}}
-# The model, the batch and its side, and the iterations that take about the same time on one core
+# The model, the batch and its side, and the iterations that take about the same time on one core in float32
 RUNS = {
-    "control": ("DenoiseModel", 2, 128, ORDINARY | {"total_iter": 1000}),
-    "reptile-paper": ("MetaReptileModel", 10, 64, REPTILE | PAPER | {"total_iter": 210}),
-    "reptile": ("MetaReptileModel", 2, 128, REPTILE | {"total_iter": 140}),
-    "maml": ("MetaMAMLModel", 2, 128, ADAM | {"total_iter": 105}),
-    "maml-second-order": ("MetaMAMLModel", 2, 128, ADAM | {"total_iter": 30, "second_order": True}),
-    "meta-sgd": ("MetaSGDModel", 2, 128, ADAM | {"total_iter": 85, "rates_lr": 0.05}),
+    "control": ("DenoiseModel", 2, 128, ORDINARY | {"total_iter": 400}),
+    "reptile-paper": ("MetaReptileModel", 10, 64, REPTILE | PAPER | {"total_iter": 165}),
+    "reptile": ("MetaReptileModel", 2, 128, REPTILE | {"total_iter": 107}),
+    "maml": ("MetaMAMLModel", 2, 128, ADAM | {"total_iter": 85}),
+    "maml-second-order": ("MetaMAMLModel", 2, 128, ADAM | {"total_iter": 32, "second_order": True}),
+    "meta-sgd": ("MetaSGDModel", 2, 128, ADAM | {"total_iter": 80, "rates_lr": 0.05}),
 }
 
 
@@ -36,7 +36,7 @@ def trained(name: str, seed: int) -> tuple[Path, float]:
     model, batch, side, schedule = copy.deepcopy(RUNS[name])
     options = option_file("meta_default", f"{name}-{seed}") | {"model_type": model, "manual_seed": seed, "num_gpu": 0}
     options["datasets"]["train"] |= {"noise": {"sigma": [15, 40]}, "gt_size": side, "batch_size_per_gpu": batch}
-    options["datasets"]["train"] |= {"generated_share": 0.5, "generated_count": 200, "grey_share": 0}
+    options["datasets"]["train"] |= {"generated_share": 0.5, "generated_count": 50, "grey_share": 0}
     inner = {} if name == "control" else {"inner": {"steps": 5}}
     options["train"] = inner | schedule | {"scheduler": {"type": "LinearDecay"}}
     options["logger"]["save_checkpoint_freq"] = schedule["total_iter"]
@@ -46,7 +46,7 @@ def trained(name: str, seed: int) -> tuple[Path, float]:
 def measure(name: str, seed: int) -> dict:
     weights, minutes = trained(name, seed)
     denoiser, result = open_denoiser(weights), {"minutes": minutes}
-    for steps in (5, 20, 25, 100) if name == "control" else (5, 25, 100):
+    for steps in (5, 20, 25, 100) if name == "control" else (5, 25):
         tried = [adapted_scores(denoiser, SIDE, AdaptSettings(steps, lr=lr, guard=False)) for lr in INNER_RATES]
         result[str(steps)] = max(tried, key=np.mean).tolist()
     return result

@@ -23,9 +23,9 @@ from metadn_plugin.core.randomness import Dice
 from metadn_plugin.core.runtime import reused_heap
 from metadn_plugin.opening import open_denoiser
 
-NETWORKS, SETS, SIGMAS, SIDE = ("dncnn", "rdn", "ridnet"), ("Urban50", "CBSD68"), (10, 20, 30, 40), 256
-RATES = (1e-6, 3e-6, 1e-5, 3e-5, 1e-4, 3e-4)  # the paper gives none
-OUTER_STEPS, INNER_STEPS, PATCHES, EPSILON = 30, 64, 16, 0.3
+NETWORKS, SETS, SIGMAS, SIDE = ("dncnn", "rdn", "ridnet"), ("Urban50", "CBSD68"), (10, 20, 30, 40), 96
+RATES = (3e-6, 1e-5, 3e-5, 1e-4)  # the paper gives none
+OUTER_STEPS, INNER_STEPS, PATCHES, EPSILON = 30, 16, 4, 0.3
 KNOWN = Renoise(scale=0.8, scale_spread=0.1)
 BLIND = replace(KNOWN, sigma_range=(0, 50))
 
@@ -34,9 +34,9 @@ def pretrained(network: str) -> Path | str:
     if network != "ridnet":
         return {"dncnn": DNCNN, "rdn": "builtin:rdn"}[network]
     options = option_file("pretrain_rdn", "paper-pretrain-ridnet") | {"network_g": {"type": "MetaRIDNet"}}
-    options["datasets"]["train"]["noise"] = {"sigma": [0, 50]}
-    options["train"]["total_iter"] = 4000
-    options["train"]["optim_g"]["lr"] = 0.004
+    options["datasets"]["train"] |= {"gt_size": 32, "noise": {"sigma": [0, 50]}}
+    options["train"]["total_iter"] = 800
+    options["train"]["optim_g"]["lr"] = 0.008
     return train(options)[0]
 
 
@@ -53,7 +53,7 @@ def meta_trained(network: str) -> Path:
     options, images = option_file(f"div2k/meta_{network}", f"paper-meta-{network}"), INNER_STEPS * PATCHES
     options |= {"path": {"pretrain_network_g": str(pretrained(network))}, "load_rates": False}
     options["network_g"].pop("batch_norm", None)  # the published file has it merged into the convolutions
-    options["datasets"]["train"]["batch_size_per_gpu"] = images
+    options["datasets"]["train"] |= {"batch_size_per_gpu": images, "gt_size": 40}
     options["adapt"] |= {"lr": best_rate(network), "precision": "float32"}
     options["train"] |= {"total_iter": OUTER_STEPS, "images_per_task": images}
     options["train"]["optim_g"]["lr"] = EPSILON
@@ -109,13 +109,13 @@ def dncnn_gains(weights, objective, stops, **case) -> list:
 
 
 def losses() -> dict:
-    objectives, stops = {"L2": KNOWN, "L1": replace(KNOWN, distance="l1"), "Noise2Void": Noise2Void()}, [5, 10, 20, 50]
+    objectives, stops = {"L2": KNOWN, "L1": replace(KNOWN, distance="l1"), "Noise2Void": Noise2Void()}, [5, 10, 20]
     rows = {name: dncnn_gains(DNCNN, objective, stops, sigma=40) for name, objective in objectives.items()}
     return {name: dict(zip(stops, rows[name], strict=True)) for name in rows}
 
 
 def steps() -> dict:
-    stops = [1, 2, 5, 10, 20, 50, 100, 200]
+    stops = [1, 2, 5, 10, 20, 50, 100]
     return {images: dict(zip(stops, dncnn_gains(DNCNN, KNOWN, stops, images=images), strict=True)) for images in SETS}
 
 
@@ -126,7 +126,7 @@ def scale() -> dict:
 
 def crop() -> dict:
     adapt = functools.partial(dncnn_gains, meta_trained("dncnn"), KNOWN, [20], scored=48)
-    return {"Urban50": {side: adapt(seen=side)[0] for side in (64, 128, 256)}}
+    return {"Urban50": {side: adapt(seen=side)[0] for side in (64, 80, 96)}}
 
 
 def meta_time() -> dict:
