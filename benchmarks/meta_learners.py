@@ -5,9 +5,7 @@ python benchmarks/meta_learners.py   # about 90 CPU minutes in float32; finished
 Every layer adapts. Scores are on crops of ten Urban50 images at sigma 25, at each run's better inner rate.
 """
 
-import copy
 import functools
-from pathlib import Path
 
 import numpy as np
 from common import interval, option_file, recorded, train
@@ -32,19 +30,15 @@ RUNS = {
 }
 
 
-def trained(name: str, seed: int) -> tuple[Path, float]:
-    model, batch, side, schedule = copy.deepcopy(RUNS[name])
+def measure(name: str, seed: int) -> dict:
+    model, batch, side, schedule = RUNS[name]
     options = option_file("meta_default", f"{name}-{seed}") | {"model_type": model, "manual_seed": seed, "num_gpu": 0}
     options["datasets"]["train"] |= {"noise": {"sigma": [15, 40]}, "gt_size": side, "batch_size_per_gpu": batch}
     options["datasets"]["train"] |= {"generated_share": 0.5, "generated_count": 50, "grey_share": 0}
     inner = {} if name == "control" else {"inner": {"steps": 5}}
     options["train"] = inner | schedule | {"scheduler": {"type": "LinearDecay"}}
     options["logger"]["save_checkpoint_freq"] = schedule["total_iter"]
-    return train(options)
-
-
-def measure(name: str, seed: int) -> dict:
-    weights, minutes = trained(name, seed)
+    weights, minutes = train(options)
     denoiser, result = open_denoiser(weights), {"minutes": minutes}
     for steps in (5, 20, 25, 100) if name == "control" else (5, 25):
         tried = [adapted_scores(denoiser, SIDE, AdaptSettings(steps, lr=lr, guard=False)) for lr in INNER_RATES]

@@ -81,14 +81,14 @@ def gains(weights, objective, stops, lr, images="Urban50", sigma=20, seen=SIDE, 
     return np.array(columns).T
 
 
-def table(networks=NETWORKS) -> None:
+def table() -> None:
     def column(network: str, images: str, sigma: int) -> list:
         plain, meta = pretrained(network), meta_trained(network)
         runs = ((plain, BLIND, [5]), (meta, KNOWN, [5]), (meta, BLIND, [5, 10, 15, 20]))
         first, *others = (gains(*run, best_rate(network), images, sigma) for run in runs)
         return np.concatenate([first, *(rows[1:] for rows in others)]).tolist()
 
-    for network in networks:
+    for network in NETWORKS:
         print(f"{network}, at a rate of {best_rate(network):g}")
         for images in SETS:
             for sigma in SIGMAS:
